@@ -1,0 +1,126 @@
+use super::Exit;
+use super::context::{Context, PolicyArguments};
+use super::resolve::{keep, split_selector};
+use super::screen::{self, Screen};
+use crate::audit::count;
+use crate::error::{Error, Result};
+use crate::import;
+use crate::ledger::{Kept, Writer};
+use schemars::JsonSchema;
+use serde::Serialize;
+use std::path::Path;
+
+/// Put a harness's runs in the ledger
+///
+/// Formats are told apart by content. Credentials are removed first. Importing a run again adds nothing, and
+/// finishes an import that was interrupted.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files or folders; PATH#RUN takes one run of several
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<String>,
+    /// The run's name [default: that of its file or folder]
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    policy: PolicyArguments,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Imported {
+    pub runs: Vec<Kept>,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mut logs = Vec::new();
+        for (path, selector) in self.paths.iter().map(|argument| split_selector(argument)) {
+            let found = import::find(Path::new(path), &context.hints)?;
+            logs.extend(if selector.is_some() { vec![import::select(found, path, selector)?] } else { found });
+        }
+        // A results file and its sample files, as a shell's `*` gives them, are one run.
+        let mut seen = std::collections::BTreeSet::new();
+        logs.retain(|log| seen.insert((log.files.clone(), log.part.clone())));
+        if self.name.is_some() && logs.len() > 1 {
+            return Err(Error::input(format!("--name names one run, and these paths hold {}", logs.len()))
+                .hint("import them one at a time, as PATH#1"));
+        }
+        let mut runs = Vec::new();
+        let outcome = context.appending(&self.policy, |appender| {
+            logs.iter().try_for_each(|log| keep(appender, log, self.name.as_deref()).map(|kept| runs.push(kept)))
+        });
+        if outcome.is_err() && !runs.is_empty() {
+            screen::tell(format!(
+                "{} went in before this error: {}",
+                count(runs.len(), "run"),
+                crate::audit::some_of(runs.iter().map(|run| &run.name))
+            ));
+        }
+        outcome.and_then(|()| context.print(&Imported { runs }, |screen, imported| draw(screen, &imported.runs)))
+    }
+}
+
+pub fn draw(screen: &mut Screen, runs: &[Kept]) {
+    for run in runs {
+        let what = if run.added == 0 {
+            "already in the ledger; nothing added".into()
+        } else {
+            format!("{} added, under the policy {}", count(run.added, "record"), run.policy)
+        };
+        let redacted = if run.redacted > 0 {
+            format!("; secrets or masked values removed from {}", run.redacted)
+        } else {
+            String::new()
+        };
+        screen.line(format!(
+            "{} ({}, {}): {what}{redacted}{}",
+            run.name,
+            run.id.short(),
+            run.format,
+            if run.closed { "" } else { "; not closed" }
+        ));
+    }
+}
+
+/// Make a ledger, and a signing key if you have none
+#[derive(clap::Args)]
+pub struct Init {
+    /// The owner's name, as the ledger will show it
+    #[arg(long)]
+    name: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Made {
+    ledger: String,
+    origin: String,
+    owner: String,
+    created: bool,
+}
+
+impl Init {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let writer = context
+            .ledger_if_any()?
+            .is_none()
+            .then(|| Writer::open_at(&context.location, &context.home, self.name.as_deref()))
+            .transpose()?;
+        writer.iter().for_each(|writer| context.announce(writer));
+        let ledger = writer.as_ref().map_or_else(|| context.ledger(), |writer| Ok(writer.ledger()))?;
+        let made = Made {
+            ledger: context.location.to_string(),
+            origin: ledger.checkpoint().origin.clone(),
+            owner: ledger.authority().member(0)?.key.to_string(),
+            created: writer.as_ref().is_some_and(|writer| writer.made_ledger),
+        };
+        context.print(&made, |screen, made| {
+            screen.line(format!(
+                "{} {} the ledger {}. Its first owner's key is",
+                made.ledger,
+                if made.created { "is now" } else { "already is" },
+                made.origin
+            ));
+            screen.verbatim(&made.owner);
+        })
+    }
+}

@@ -1,0 +1,35 @@
+use super::context::Context;
+use super::{Exit, bar};
+use crate::audit::count;
+use crate::error::Result;
+use crate::ledger::mirror;
+use crate::store::Location;
+use std::path::PathBuf;
+
+/// Copy a ledger between folders and buckets, checking each commit
+///
+/// Copies only what is new, carries erasures across, and refuses a fork.
+#[derive(clap::Args)]
+pub struct Arguments {
+    from: PathBuf,
+    to: PathBuf,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mirrored = bar::while_reading("copying", None, || {
+            mirror(&Location::new(&self.from), &Location::new(&self.to), &context.home)
+        })?;
+        context.print(&mirrored, |screen, done| {
+            let copied =
+                [count(done.commits, "commit"), count(done.records, "record"), count(done.erasures, "erasure")]
+                    .join(", ");
+            screen.line(format!(
+                "Copied {copied}. {} now holds {} of {}.",
+                self.to.display(),
+                count(done.size, "record"),
+                done.origin
+            ));
+        })
+    }
+}

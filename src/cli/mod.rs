@@ -1,0 +1,134 @@
+//! Arguments and presentation, a module a command.
+
+mod append;
+mod bar;
+mod check;
+mod context;
+mod diagnose;
+mod erase;
+mod export;
+mod freeze;
+mod gate;
+mod import;
+mod key;
+mod label;
+mod log;
+mod mirror;
+mod policy;
+mod prove;
+mod resolve;
+mod runs;
+mod screen;
+mod show;
+mod trust;
+mod verify;
+
+use crate::error::{Error, Fault, Result};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use context::{Context, Globals};
+use std::process::ExitCode;
+use tracing_subscriber::prelude::*;
+
+/// How a command that ran to its end came out: None when everything holds.
+type Exit = Option<Fault>;
+
+/// Keeps the evidence of LLM evaluations in a signed ledger, and says why two runs differ
+#[derive(Parser)]
+#[command(name = "evl", version, max_term_width = 80, disable_help_subcommand = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+macro_rules! commands {
+    ($($heading:literal { $($name:ident($arguments:ty),)* })*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($($name($arguments),)*)*
+        }
+
+        impl Command {
+            const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($name)),*])),*];
+
+            fn run(self, context: &Context) -> Result<Exit> {
+                match self {
+                    $($(Self::$name(arguments) => arguments.run(context),)*)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    "Engineers: why do two runs differ?" {
+        Diagnose(diagnose::Arguments),
+        Check(check::Arguments),
+        Gate(gate::Arguments),
+    }
+    "Reviewers: who recorded this, and has it changed?" {
+        Verify(verify::Arguments),
+        Show(show::Arguments),
+        Log(log::Arguments),
+        Prove(prove::Arguments),
+        Checkpoint(prove::Checkpoint),
+        Label(label::Arguments),
+        Erase(erase::Arguments),
+        Hold(erase::Hold),
+    }
+    "Publishers: let a stranger check it" {
+        Freeze(freeze::Arguments),
+    }
+    "The ledger" {
+        Init(import::Init),
+        Import(import::Arguments),
+        Append(append::Arguments),
+        Export(export::Arguments),
+        Runs(runs::Arguments),
+        Key(key::Arguments),
+        Trust(trust::Arguments),
+        Policy(policy::Arguments),
+        Mirror(mirror::Arguments),
+    }
+}
+
+/// The definitions, with the commands grouped by who uses them.
+fn command() -> clap::Command {
+    let command = Cli::command();
+    let (bold, mut list) = (anstyle::Style::new().bold(), String::new());
+    for (heading, names) in Command::GROUPS {
+        list += &format!("{bold}{heading}{bold:#}\n");
+        for one in names.iter().filter_map(|name| command.find_subcommand(name.to_lowercase())) {
+            list += &format!("  {:<12}{}\n", one.get_name(), one.get_about().unwrap_or_default());
+        }
+        list += "\n";
+    }
+    let ending = "RUN is a run's name or id, a baseline, a harness's file or folder, or a bundle.\n\
+        Exit: 0 holds, 1 failed, 2 bad input, 3 not established, 4 disk or network.";
+    command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{list}{{options}}\n\n{ending}"))
+}
+
+/// Runs `evl` with the process's own arguments.
+pub fn main() -> ExitCode {
+    if let Some(level) = std::env::var("EVL_LOG").map_or(Some(tracing::Level::WARN), |level| level.parse().ok()) {
+        // Libraries may log a URL or a header, so only this crate's events are shown.
+        let filter = tracing_subscriber::filter::Targets::new().with_target("evidence_ledger", level);
+        let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+        tracing_subscriber::registry().with(format).with(filter).init();
+    }
+    let wants_json = std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
+    let outcome = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => {
+            Context::new(cli.globals).and_then(|context| cli.command.run(&context).map(|exit| context.exit_code(exit)))
+        }
+        Err(usage) if wants_json && usage.use_stderr() => {
+            Err(Error::input(usage.render().to_string().trim_start_matches("error: ").trim_end()))
+        }
+        Err(usage) => usage.exit(),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        screen::print_error(&error, wants_json);
+        error.fault as u8
+    }))
+}

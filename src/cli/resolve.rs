@@ -1,0 +1,172 @@
+//! From a RUN argument to a run: in the ledger, in a baseline, in a harness's files or in a bundle.
+
+use super::context::{Context, PolicyArguments};
+use super::{bar, screen};
+use crate::audit::quoted;
+use crate::error::{Error, Result};
+use crate::evidence::{Disposition, Run, Source};
+use crate::import::{self, Log};
+use crate::ledger::{Appender, Baseline, How, Kept, Opening, StoredRun};
+use crate::proof::RunId;
+use std::path::Path;
+
+pub struct Resolved<'a> {
+    /// As the user would type it again.
+    pub argument: String,
+    pub place: Place<'a>,
+    /// The baseline through which the run was named.
+    pub baseline: Option<Baseline>,
+}
+
+pub enum Place<'a> {
+    Files(Log),
+    Ledger(Box<StoredRun<'a>>),
+}
+
+impl<'a> Resolved<'a> {
+    pub fn source(&self) -> &dyn Source {
+        match &self.place {
+            Place::Files(log) => log,
+            Place::Ledger(run) => &**run,
+        }
+    }
+
+    pub fn stored(&self) -> Option<&StoredRun<'a>> {
+        if let Place::Ledger(run) = &self.place { Some(run) } else { None }
+    }
+
+    /// The id that the run has in a ledger, or would get there.
+    pub fn id(&self) -> Result<RunId> {
+        match &self.place {
+            Place::Files(log) => Ok(RunId::of_files(&log.digests()?, log.part.as_deref())),
+            Place::Ledger(run) => Ok(run.id),
+        }
+    }
+
+    pub fn load(&self) -> Result<Run> {
+        bar::while_reading("reading", self.bytes(), || Run::load(self.source())).map(|run| self.named(run))
+    }
+
+    /// With all its text, for pages and sheets that show every case.
+    pub fn load_whole(&self) -> Result<Run> {
+        bar::while_reading("reading", self.bytes(), || Run::load_keeping(self.source(), 1 << 30))
+            .map(|run| self.named(run))
+    }
+
+    fn named(&self, mut run: Run) -> Run {
+        run.name.clone_from(&self.argument);
+        run
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        if let Place::Files(log) = &self.place { Some(size_of_files(log)) } else { None }
+    }
+
+    /// Why the run cannot stand as a baseline, whatever its contents.
+    pub fn objections(&self, context: &Context) -> Result<Vec<String>> {
+        let mut objections = Vec::new();
+        if let Some(run) = self.stored() {
+            objections.extend(run.ledger.objections(&context.trust()?)?);
+            let successor =
+                self.baseline.as_ref().map(|baseline| run.ledger.successor(&baseline.name)).transpose()?.flatten();
+            objections.extend(successor.map(|successor| format!("the baseline was superseded by {successor}")));
+        }
+        let disposition = self
+            .baseline
+            .as_ref()
+            .map(|baseline| baseline.disposition)
+            .filter(|disposition| *disposition != Disposition::Usable);
+        objections.extend(
+            disposition.map(|disposition| format!("the baseline was signed as \"{}\"", disposition.describe())),
+        );
+        Ok(objections)
+    }
+}
+
+pub fn load_both(resolved: [&Resolved; 2], whole: bool) -> Result<[Run; 2]> {
+    let total = resolved[0].bytes().zip(resolved[1].bytes()).map(|(a, b)| a + b);
+    let load = |side: usize| {
+        if whole { Run::load_keeping(resolved[side].source(), 1 << 30) } else { Run::load(resolved[side].source()) }
+    };
+    let (a, b) = bar::while_reading("reading", total, || rayon::join(|| load(0), || load(1)));
+    Ok([resolved[0].named(a?), resolved[1].named(b?)])
+}
+
+fn size_of_files(log: &Log) -> u64 {
+    log.files.iter().filter_map(|path| std::fs::metadata(path).ok()).map(|file| file.len()).sum()
+}
+
+/// Splits `ARGUMENT#RUN`, unless the whole is itself a path.
+pub fn split_selector(argument: &str) -> (&str, Option<&str>) {
+    let split = argument.rsplit_once('#').filter(|_| !Path::new(argument).exists());
+    split.map_or((argument, None), |(place, selector)| (place, Some(selector)))
+}
+
+impl Context {
+    pub fn resolve(&self, argument: &str) -> Result<Resolved<'_>> {
+        let (place, selector) = split_selector(argument);
+        let in_files = || {
+            let log = import::select(import::find(Path::new(place), &self.hints)?, place, selector)?;
+            Ok(Resolved { argument: argument.into(), place: Place::Files(log), baseline: None })
+        };
+        let is_path = Path::new(place).exists();
+        if is_path && (place.contains('/') || place.starts_with('.')) {
+            return in_files();
+        }
+        match self.in_ledger(argument, place, selector)? {
+            None if is_path => in_files(),
+            None => Err(Error::input(format!("`{place}` is no file, no folder, and no run or baseline in the ledger"))
+                .hint("`evl runs` lists what the ledger has")),
+            Some(stored) => match in_files().ok().filter(|_| is_path).map(|files: Resolved| files.id()).transpose()? {
+                Some(id) if id != stored.id()? && selector.is_none() => Err(Error::input(format!(
+                    "`{place}` is a run in the ledger, and also a path that holds another run"
+                ))
+                .hint(format!("say ./{place} for the files, or {} for the run", stored.id()?.short()))),
+                _ => Ok(stored),
+            },
+        }
+    }
+
+    fn in_ledger(&self, argument: &str, name: &str, selector: Option<&str>) -> Result<Option<Resolved<'_>>> {
+        let Some(ledger) = self.ledger_if_any()? else { return Ok(None) };
+        let (run, baseline) = match ledger.baseline(name)? {
+            Some(stored) => (ledger.run(pick_run(&stored.baseline, name, selector)?)?, Some(stored.baseline)),
+            None => (ledger.find_run(name)?.filter(|_| selector.is_none()), None),
+        };
+        Ok(run.map(|run| Resolved { argument: argument.into(), place: Place::Ledger(Box::new(run)), baseline }))
+    }
+
+    /// For commands that read records: files count only if they were imported.
+    pub fn resolve_stored(&self, argument: &str) -> Result<StoredRun<'_>> {
+        let resolved = self.resolve(argument)?;
+        let absent = || {
+            Error::input(format!("{argument} is not in the ledger")).hint(format!("evl import {}", quoted(argument)))
+        };
+        self.ledger_if_any()?.map(|ledger| ledger.run(resolved.id()?)).transpose()?.flatten().ok_or_else(absent)
+    }
+
+    /// For commands that add to a run: files are imported first, which adds nothing if they already were.
+    pub fn ensure_kept(&self, resolved: &Resolved) -> Result<RunId> {
+        let Place::Files(log) = &resolved.place else { return resolved.id() };
+        let kept = self.appending(&PolicyArguments::default(), |appender| keep(appender, log, None))?;
+        if kept.added > 0 {
+            screen::tell(format!("Imported {} as {}, under the policy {}", resolved.argument, kept.name, kept.policy));
+        }
+        Ok(kept.id)
+    }
+}
+
+/// One of a baseline's runs: the only one, or the one that `selector` names or numbers.
+pub fn pick_run(baseline: &Baseline, argument: &str, selector: Option<&str>) -> Result<RunId> {
+    let names: Vec<_> = baseline.runs.iter().map(|run| run.name.as_str()).collect();
+    Ok(baseline.runs[import::pick(&names, argument, selector)?].id)
+}
+
+pub fn keep(appender: &mut Appender, log: &Log, name: Option<&str>) -> Result<Kept> {
+    let own_name = log.name.replace(|c: char| c == '#' || c.is_control(), "_");
+    let own_name = &own_name[own_name.ceil_char_boundary(own_name.len().saturating_sub(180))..];
+    let opening =
+        Opening { sources: log.digests()?, ..Opening::new(name.unwrap_or(own_name), How::Imported, log.format) };
+    let id = RunId::of_files(&opening.sources, log.part.as_deref());
+    bar::while_reading("importing", Some(size_of_files(log)), || appender.keep(log, id, opening, name.is_none()))
+}

@@ -1,0 +1,203 @@
+//! Events: the one form in which evidence moves between harness files, ledgers and bundles.
+
+use super::{Call, Grade, Label, Manifest, Profile, Response, Status, Summary, json};
+use crate::error::{Error, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// One fact about a run.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Event {
+    Manifest(Box<Manifest>),
+    Response(Box<Response>),
+    Grade(Grade),
+    Label(Label),
+    Summary(Summary),
+    Call(Box<Call>),
+    /// The run is complete.
+    Close,
+    #[serde(skip)]
+    Raw(Raw),
+    /// What a ledger worked out from the cases when the run closed.
+    #[serde(skip)]
+    Profile(Profile),
+    /// Text that was recorded and that this reader cannot have.
+    #[serde(skip)]
+    Absent(Absence),
+}
+
+/// A piece of a harness's file, as received.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Raw {
+    /// None for the header, which must hold no case's text.
+    pub case: Option<CaseRef>,
+    pub bytes: Vec<u8>,
+}
+
+/// Names a case within a run.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+pub struct CaseRef {
+    pub task: String,
+    pub case: String,
+}
+
+/// Why recorded text is not at hand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Absence {
+    /// Encrypted, and this reader has no key.
+    Locked,
+    /// Left out of a bundle.
+    Withheld,
+    Erased,
+}
+
+impl Absence {
+    pub fn name(self) -> &'static str {
+        ["locked", "withheld", "erased"][self as usize]
+    }
+}
+
+/// An event, with what is known about its way in.
+#[derive(Debug, Clone)]
+pub struct Item {
+    pub event: Event,
+    /// The line as received, which may hold keys that [`Event`] does not know.
+    pub line: Option<Vec<u8>>,
+    /// A secret was removed.
+    pub redacted: bool,
+    /// The ledger's opaque number for the case, which ties absent text to its grades.
+    pub case_number: Option<u64>,
+}
+
+impl From<Event> for Item {
+    fn from(event: Event) -> Self {
+        Self { event, line: None, redacted: false, case_number: None }
+    }
+}
+
+/// How much of a run a reader needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    /// No raw evidence and no calls; a source may send them all the same.
+    Events,
+    /// Also the calls, and each event's line as received.
+    Lines,
+    Everything,
+}
+
+/// Receives a run a few megabytes at a time.
+pub type Sink<'a> = dyn FnMut(Vec<Item>) -> Result<()> + Send + 'a;
+
+/// Anything that can tell a run: harness files, a ledger or a bundle.
+pub trait Source: Sync {
+    fn name(&self) -> &str;
+
+    /// Sends the same items in the same order on every call. A case's raw evidence follows its response.
+    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()>;
+}
+
+impl Event {
+    /// Parses one line into the name of its run, if it gives one, and the event.
+    pub fn parse(line: &[u8]) -> Result<(Option<String>, Self)> {
+        let [kind, run] = envelope(line)?;
+        let event = match kind.as_deref() {
+            Some("manifest") => {
+                let mut manifest: Manifest = json::parse(line)?;
+                manifest.other.retain(|key, _| key != "kind" && key != "run");
+                Self::Manifest(Box::new(manifest))
+            }
+            Some("call") => Self::Call(json::parse(line)?),
+            Some("response") => Self::Response(json::parse(line)?),
+            Some("grade") => Self::Grade(json::parse(line)?),
+            Some("label") => Self::Label(json::parse(line)?),
+            Some("summary") => Self::Summary(json::parse(line)?),
+            Some("close") => json::parse::<serde::de::IgnoredAny>(line).map(|_| Self::Close)?,
+            other => {
+                let problem = other.map_or("the event has no `kind`".into(), |kind| format!("unknown kind `{kind}`"));
+                return Err(
+                    Error::input(problem).hint("the kinds are manifest, response, grade, label, summary and close")
+                );
+            }
+        };
+        event.validate()?;
+        Ok((run, event))
+    }
+
+    /// The name of the run that a line belongs to, without parsing the rest.
+    pub fn run_of(line: &[u8]) -> Result<Option<String>> {
+        envelope(line).map(|[_, run]| run)
+    }
+
+    /// The event as one line of JSON, without a newline.
+    pub fn to_line(&self) -> Vec<u8> {
+        json::to_vec(self)
+    }
+
+    /// The task and the id of the case that the event is about.
+    pub fn case(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::Response(response) => Some((&response.task, &response.case)),
+            Self::Grade(Grade { task, case, .. })
+            | Self::Label(Label { task, case, .. })
+            | Self::Raw(Raw { case: Some(CaseRef { task, case }), .. }) => Some((task, case)),
+            _ => None,
+        }
+    }
+
+    fn validate(&self) -> Result<()> {
+        match self {
+            Self::Response(response) if response.status == Status::Error && response.error_class.is_none() => {
+                Err(Error::input("a response with status `error` needs an `error_class`")
+                    .hint("add one, such as \"error_class\":\"timeout\""))
+            }
+            Self::Manifest(manifest) => match manifest.settings.task.get("planned") {
+                Some(planned) if !is_plan(planned) => Err(Error::input("`task.planned` must give each task's cases")
+                    .hint("write it as {\"planned\":{\"sums\":20}}")),
+                _ => Ok(()),
+            },
+            _ if self.case().is_some_and(|(task, _)| task.is_empty()) => Err(Error::input("`task` is empty")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_plan(planned: &serde_json::Value) -> bool {
+    let is_cases =
+        |cases: &serde_json::Value| cases.is_array() || cases.as_f64().is_some_and(|n| n >= 0.0 && n.fract() == 0.0);
+    planned.as_object().is_some_and(|tasks| tasks.values().all(is_cases))
+}
+
+/// Finds `kind` and `run`. They usually come first, so this seldom reads far.
+fn envelope(line: &[u8]) -> Result<[Option<String>; 2]> {
+    const KEYS: [&str; 2] = ["kind", "run"];
+    let scan = || -> jiter::JiterResult<_> {
+        let (mut parser, mut found) = (jiter::Jiter::new(line).with_allow_inf_nan(), [None, None]);
+        let slot = |key: Option<&str>| key.map(|key| KEYS.iter().position(|wanted| *wanted == key));
+        let mut next = slot(parser.next_object()?);
+        while let Some(wanted) = next {
+            match wanted {
+                Some(at) => found[at] = Some(parser.next_str()?.to_owned()),
+                None => parser.next_skip()?,
+            }
+            // Stored events name no run, and reading them to the end for it would double the work.
+            let is_stored =
+                found[0].is_some() && line.ends_with(b"}") && memchr::memmem::find(line, b"\"run\"").is_none();
+            if is_stored || found.iter().all(Option::is_some) {
+                break;
+            }
+            next = slot(parser.next_key()?);
+        }
+        Ok(found)
+    };
+    scan().or_else(|_| {
+        #[derive(serde::Deserialize)]
+        #[serde(expecting = "an event, as one JSON object on one line")]
+        struct Envelope {
+            kind: Option<String>,
+            run: Option<String>,
+        }
+        json::parse(line).map(|Envelope { kind, run }| [kind, run])
+    })
+}

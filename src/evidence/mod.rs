@@ -1,0 +1,27 @@
+//! What a run is, as plain data: a stream of events, and the [`Run`] that they fold into.
+
+mod call;
+mod digest;
+mod disposition;
+mod event;
+mod fold;
+mod identity;
+pub mod json;
+mod label;
+mod manifest;
+mod profile;
+mod response;
+mod run;
+mod score;
+
+pub use call::Call;
+pub use digest::Digest;
+pub use disposition::Disposition;
+pub use event::{Absence, CaseRef, Event, Item, Raw, Sink, Source, Want};
+pub use identity::{Facet, Identity};
+pub use label::{AuditLabel, Label};
+pub use manifest::{Fields, Layer, Manifest, NOT_OBSERVABLE, Settings, TaskSpec, conceal, is_local, setting_digest};
+pub use profile::{Profile, Profiler, Sighting, TaskProfile};
+pub use response::{Message, Response, Status, Usage, error_class};
+pub use run::{Case, Content, Run, Text, Trial};
+pub use score::{Aggregation, Defect, Grade, Headline, Metric, Reducer, Suite, SuiteRule, Summary};

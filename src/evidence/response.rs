@@ -1,0 +1,208 @@
+//! One trial of one case: what was asked, and what came back.
+
+use super::json::{self, is_default};
+use super::{Digest, Fields};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// How a trial ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Ok,
+    /// The output broke the required shape.
+    Invalid,
+    Abstain,
+    Escalate,
+    Error,
+}
+
+/// One turn of a conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    pub role: String,
+    /// Text, or a list of parts.
+    #[serde(default)]
+    pub content: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool_calls: Option<Value>,
+}
+
+impl Message {
+    pub fn new(role: &str, content: impl Into<Value>) -> Self {
+        Self { role: role.into(), content: content.into(), tool_calls: None }
+    }
+}
+
+/// Token counts. `input_tokens` includes cached ones.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Usage {
+    #[serde(alias = "prompt_tokens", skip_serializing_if = "is_default")]
+    pub input_tokens: Option<u64>,
+    #[serde(alias = "completion_tokens", skip_serializing_if = "is_default")]
+    pub output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoning_tokens: Option<u64>,
+}
+
+/// One trial of one case.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Response {
+    pub task: String,
+    #[serde(deserialize_with = "json::id")]
+    pub case: String,
+    #[serde(default = "first_trial", skip_serializing_if = "is_first_trial")]
+    pub trial: u32,
+    /// The data set's own id, where `case` is only a position.
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub native_id: Option<String>,
+    /// The place in the planned order, from 0. The default is the order of arrival.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub position: Option<u64>,
+    /// The data set's row.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub document: Option<Value>,
+    /// The question. The default is the last user turn of `messages`.
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub input: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub choices: Vec<Value>,
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub target: Option<String>,
+    /// The turns sent to a chat model in the first call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub messages: Vec<Message>,
+    /// The rendered text sent to a completion model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prompt: Option<String>,
+    /// The texts whose likelihood after `prompt` was asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continuations: Vec<String>,
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub output: Option<String>,
+    /// What happened between the first call and the output: tool calls and their results.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: Vec<Message>,
+    /// The finish reason, as the provider spelled it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finish: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: Status,
+    /// Such as `auth`, `timeout` or `rate_limit`. An error needs one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error_class: Option<String>,
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    /// The answer came from a response cache, not from the model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cached: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub latency_ms: Option<f64>,
+    /// In US dollars.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Option<f64>,
+    /// Cases that share a passage or a template share a group, and are not independent.
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    /// Ways to break the scores down, such as `{"language": "th"}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub segments: BTreeMap<String, Value>,
+    /// Settings seen in this very call, such as `{"model.served": "…", "decoding.temperature": 0}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed: Fields,
+    /// The ids of the recorded calls behind this trial.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls: Vec<String>,
+}
+
+pub(super) fn first_trial() -> u32 {
+    1
+}
+
+pub(super) fn is_first_trial(trial: &u32) -> bool {
+    *trial == 1
+}
+
+/// Whether a finish reason, in any provider's spelling, means that a token limit cut the output.
+pub(super) fn is_truncation(finish: &str) -> bool {
+    ["length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "truncated"]
+        .iter()
+        .any(|known| finish.eq_ignore_ascii_case(known))
+}
+
+impl Response {
+    pub fn new(task: impl Into<String>, case: impl Into<String>) -> Self {
+        Self { task: task.into(), case: case.into(), trial: 1, ..Self::default() }
+    }
+
+    /// Marks the trial as an error, classed by its message.
+    pub fn fail(&mut self, message: impl Into<String>) {
+        let message = message.into();
+        (self.status, self.error_class) = (Status::Error, Some(error_class(&message).into()));
+        self.error = Some(message);
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.finish.as_deref().is_some_and(is_truncation)
+    }
+
+    /// Whether a reader who sees only the grades would miss something that a gate must know.
+    pub fn is_notable(&self) -> bool {
+        let has_ties = self.group.is_some() || !self.calls.is_empty();
+        self.status != Status::Ok || self.is_truncated() || self.cached || has_ties
+    }
+
+    /// How the trial ended, without any of its text.
+    pub fn bare(&self) -> Self {
+        Self {
+            trial: self.trial,
+            position: self.position,
+            finish: self.finish.clone(),
+            status: self.status,
+            error_class: self.error_class.clone(),
+            cached: self.cached,
+            retries: self.retries,
+            usage: self.usage,
+            latency_ms: self.latency_ms,
+            cost: self.cost,
+            group: self.group.as_deref().map(group_handle),
+            calls: self.calls.clone(),
+            ..Self::new(&self.task, &self.case)
+        }
+    }
+}
+
+/// A group's name may be the shared passage itself, so only a handle goes with the scores.
+pub(super) fn group_handle(group: &str) -> String {
+    if group.starts_with("group:") && group.len() == 18 {
+        group.into()
+    } else {
+        format!("group:{}", Digest::of(group).short())
+    }
+}
+
+/// The class of an error of which only the message is known.
+pub fn error_class(message: &str) -> &'static str {
+    const CLASSES: [(&str, &[&str]); 7] = [
+        ("auth", &["code: 401", "code: 403", "authentication", "api key", "api_key", "unauthorized", "permission"]),
+        ("rate_limit", &["code: 429", "rate limit", "ratelimit", "rate_limit"]),
+        ("timeout", &["timeout", "timed out"]),
+        ("connection", &["connection", "connect error"]),
+        ("cancelled", &["cancelled", "canceled"]),
+        ("server", &["code: 5", "internalserver", "overloaded"]),
+        ("request", &["code: 4", "badrequest"]),
+    ];
+    let message = message.to_lowercase();
+    CLASSES
+        .iter()
+        .find(|(_, signs)| signs.iter().any(|sign| message.contains(sign)))
+        .map_or("exception", |class| class.0)
+}

@@ -1,0 +1,171 @@
+//! Grades of single cases, and the scores that a harness reported over them.
+
+use super::json::{self, is_default};
+use super::response::{first_trial, is_first_trial};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// One grader's judgment of one trial.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Grade {
+    pub task: String,
+    #[serde(deserialize_with = "json::id")]
+    pub case: String,
+    #[serde(default = "first_trial", skip_serializing_if = "is_first_trial")]
+    pub trial: u32,
+    pub metric: String,
+    /// Null when the grader gave no finite number.
+    #[serde(deserialize_with = "score")]
+    pub score: Option<f64>,
+    /// The case's share in a weighted mean, such as its word count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub weight: Option<f64>,
+    /// The grader found no answer in the output.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unparsed: bool,
+    /// The harness replaced the grader's score by hand; this is what the grader gave.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edited_from: Option<f64>,
+    /// The part of the output that was graded.
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub extracted: Option<String>,
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+}
+
+fn score<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) if text.trim().parse::<f64>().is_err() => {
+            Err(serde::de::Error::custom("`score` must be a number, true, false or null"))
+        }
+        Value::Array(_) | Value::Object(_) => Err(serde::de::Error::custom("`score` must be one number")),
+        value => Ok(json::number(&value)),
+    }
+}
+
+impl Grade {
+    /// The same grade without any text.
+    pub fn bare(&self) -> Self {
+        let (task, case, metric) = (self.task.clone(), self.case.clone(), self.metric.clone());
+        Self { task, case, metric, extracted: None, reason: None, ..*self }
+    }
+}
+
+/// How a task's score follows from its grades.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Metric {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub aggregation: Aggregation,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reducer: Reducer,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lower_is_better: bool,
+}
+
+impl Metric {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+/// From the scores of cases to the score of a task.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Aggregation {
+    /// The mean, weighted where grades have weights.
+    #[default]
+    Mean,
+    Median,
+    /// The exponential of minus the mean log-likelihood.
+    Perplexity,
+    /// Minus the mean log-likelihood, in bits.
+    Bits,
+    /// Code in the harness that `evl` does not run.
+    Custom,
+}
+
+/// From the trials of a case to the score of the case.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reducer {
+    #[default]
+    Mean,
+    Median,
+    Mode,
+    Max,
+    /// 1 if at least this many trials pass.
+    AtLeast(u32),
+    /// The chance that one of this many trials passes.
+    PassAt(u32),
+}
+
+/// A score as the harness reported it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Headline {
+    /// A task or a suite.
+    pub task: String,
+    pub metric: String,
+    /// Null when the harness gave no finite number.
+    #[serde(deserialize_with = "score")]
+    pub score: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stderr: Option<f64>,
+    /// How many cases the harness says that it counted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cases: Option<u64>,
+}
+
+/// What the harness said once it had stopped.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Summary {
+    #[serde(skip_serializing_if = "is_default")]
+    pub scores: Vec<Headline>,
+    /// Why the harness stopped early.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfinished: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub defects: Vec<Defect>,
+}
+
+/// A fault that only the reader of a format can see. Its text is stored with the scores, so it quotes no case.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Defect {
+    Identity(String),
+    Execution(String),
+    Contract(String),
+    Evidence(String),
+    /// Worth knowing, and no failure.
+    Note(String),
+}
+
+/// Tasks and other suites under one name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Suite {
+    pub members: Vec<String>,
+    #[serde(default)]
+    pub aggregation: SuiteRule,
+}
+
+/// How a suite's score follows from its members.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SuiteRule {
+    /// The mean over all leaf tasks.
+    #[default]
+    Average,
+    /// The mean over direct members, each nested suite being the mean of its leaves.
+    AverageOfAverages,
+    /// The mean over leaf tasks, weighted by their number of cases.
+    Weighted,
+    /// The members are shown, and the suite has no score.
+    DisplayOnly,
+    /// The suite has no score.
+    None,
+    /// The log gives the suite's score but not its rule.
+    Unrecorded,
+}

@@ -1,0 +1,132 @@
+//! The members of an `.eval` zip. Where a name repeats, the last member counts.
+
+use crate::error::{At, Error, Result};
+use crate::import::read::{self, BATCH_BYTES, Clean, PIECE_BYTES_MAX};
+use crate::privacy::Scope;
+use rayon::prelude::*;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use zip::ZipArchive;
+
+/// Real logs unpack to 5 to 30 times their size.
+const UNPACKED_RATIO_MAX: u64 = 1000;
+
+pub struct Archive {
+    path: PathBuf,
+    zip: ZipArchive<SharedFile>,
+    /// Each sample's place in the zip and its unpacked size.
+    samples: Vec<(usize, usize)>,
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = std::fs::File::open(path).at(path.display())?;
+        let length = file.metadata().at(path.display())?.len();
+        let shared = SharedFile { file: Arc::new(file), length, at: 0, window: Vec::new(), window_start: 0 };
+        let zip = ZipArchive::new(shared).map_err(damaged).at(path.display())?;
+        let (mut samples, mut unpacked) = (Vec::new(), 0_u64);
+        for place in 0..zip.len() {
+            let member = zip.by_index_data(place).map_err(damaged).at(path.display())?;
+            if member.name_raw().starts_with(b"samples/") && member.name_raw().ends_with(b".json") {
+                unpacked = unpacked.saturating_add(member.size());
+                samples.push((place, member.size() as usize));
+            }
+        }
+        if unpacked > length.saturating_mul(UNPACKED_RATIO_MAX).max(PIECE_BYTES_MAX as u64) {
+            return Err(Error::input(format!(
+                "{}: unpacks to over {UNPACKED_RATIO_MAX} times its size, which is the limit",
+                path.display()
+            ))
+            .hint("convert it with `inspect log convert --to json` if it is a real log"));
+        }
+        Ok(Self { path: path.into(), zip, samples })
+    }
+
+    /// An unfinished log has only the start of its journal.
+    pub fn header(&mut self) -> Result<Vec<u8>> {
+        let place = ["header.json", "_journal/start.json"].iter().find_map(|name| self.zip.index_for_name(name));
+        let missing = || Error::input("the zip has no header.json").hint("this is not an Inspect log");
+        member(&mut self.zip, place.ok_or_else(missing)?, |bytes| Ok(bytes.to_vec()))
+    }
+
+    pub fn samples<T: Send>(
+        &self,
+        parse: &(impl Fn(Clean) -> Result<T> + Sync),
+        mut take: impl FnMut(Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let mut bytes = 0_usize;
+        let same_batch = |sample: &(usize, usize), _: &_| {
+            bytes = if bytes > 2 * BATCH_BYTES { 0 } else { bytes.saturating_add(sample.1 + 1) };
+            bytes > 0
+        };
+        for batch in self.samples.chunk_by(same_batch) {
+            let read =
+                |zip: &mut _, &(place, _): &_| member(zip, place, |bytes| parse(Clean::new(bytes, Scope::Content)));
+            let parsed: Vec<_> = batch.par_iter().with_min_len(8).map_init(|| self.zip.clone(), read).collect();
+            take(parsed.into_iter().collect::<Result<_>>().at(self.path.display())?)?;
+        }
+        Ok(())
+    }
+}
+
+fn member<T>(zip: &mut ZipArchive<SharedFile>, place: usize, parse: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
+    let mut member = zip.by_index(place).map_err(damaged)?;
+    let size = member.size();
+    crate::progress::advance(member.compressed_size());
+    let bytes = match size > PIECE_BYTES_MAX as u64 {
+        true => Err(read::too_large()),
+        // The declared size was checked against the limits, so a member must keep to it.
+        false => read::read_bounded((&mut member).take(size + 1), size as usize).map_err(damaged),
+    };
+    let checked =
+        bytes.and_then(|bytes| if bytes.len() as u64 == size { parse(&bytes) } else { Err(damaged("wrong size")) });
+    checked.at(String::from_utf8_lossy(member.name_raw()))
+}
+
+fn damaged(problem: impl std::fmt::Display) -> Error {
+    Error::input(format!("not a readable zip ({problem})"))
+        .hint("copy the file again; if Inspect crashed while writing it, try `inspect log recover`")
+}
+
+/// A file that many threads read at once, each at its own place and through its own window.
+struct SharedFile {
+    file: Arc<std::fs::File>,
+    length: u64,
+    at: u64,
+    window: Vec<u8>,
+    window_start: u64,
+}
+
+impl Clone for SharedFile {
+    fn clone(&self) -> Self {
+        Self { file: self.file.clone(), window: Vec::new(), ..*self }
+    }
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !(self.window_start..self.window_start + self.window.len() as u64).contains(&self.at) {
+            self.window.resize(1 << 15, 0);
+            let count = self.file.read_at(&mut self.window, self.at)?;
+            self.window.truncate(count);
+            self.window_start = self.at;
+        }
+        let count = (&self.window[(self.at - self.window_start) as usize..]).read(buffer)?;
+        self.at += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for SharedFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let at = match to {
+            SeekFrom::Start(at) => Some(at),
+            SeekFrom::Current(by) => self.at.checked_add_signed(by),
+            SeekFrom::End(by) => self.length.checked_add_signed(by),
+        };
+        self.at = at.filter(|&at| at <= i64::MAX as u64 / 2).ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.at)
+    }
+}

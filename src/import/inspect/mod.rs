@@ -1,0 +1,138 @@
+//! Inspect logs, as `.eval` (a zip) or `.json`.
+
+mod archive;
+mod header;
+mod sample;
+
+use super::Log;
+use super::files::{self, File, Files, Part};
+use super::read::Clean;
+use super::walk::{self, Walk};
+use crate::error::{At, Error, Result};
+use crate::evidence::{Event, Item, Sink, Status, Want, json};
+use crate::privacy::Scope;
+use archive::Archive;
+use header::Header;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+/// The log of one task.
+struct TaskLog {
+    path: PathBuf,
+    archive: Option<Archive>,
+    /// The header as received, less the parts that repeat the text of cases.
+    raw: Clean<'static>,
+    header: Header,
+}
+
+pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+    let is_json = |file: &File| file.has(&["version", "status", "eval"]);
+    let is_zip = |file: &File| {
+        file.name().ends_with(".eval") || (file.start.starts_with(b"PK") && file.mentions("_journal/start.json"))
+    };
+    let claimed = files.claim(|file| is_json(file) || is_zip(file));
+    let logs = claimed.iter().map(|file| TaskLog::open(&file.path, !is_json(file))).collect::<Result<Vec<_>>>()?;
+    let runs = files::group(logs, |log| Part {
+        path: &log.path,
+        model: log.header.eval.model.clone(),
+        tasks: vec![&log.header.eval.task],
+        invocation: log.header.eval.run_id.as_deref(),
+    });
+    let log = |(place, run): (PathBuf, Vec<TaskLog>)| {
+        Log::new("inspect", &place, run.iter().map(|log| log.path.clone()).collect(), move |want, sink| {
+            stream(&run, want, sink)
+        })
+    };
+    Ok(runs.into_iter().map(log).collect())
+}
+
+impl TaskLog {
+    fn open(path: &Path, is_zip: bool) -> Result<Self> {
+        let mut archive = is_zip.then(|| Archive::open(path)).transpose()?;
+        let bytes = match &mut archive {
+            Some(archive) => archive.header().at(path.display())?,
+            None => json_header(path)?,
+        };
+        let mut raw = Clean::new(&bytes, Scope::Settings).into_owned();
+        let header = raw
+            .parse()
+            .at(path.display())
+            .map_err(|error: Error| error.hint("this is not the header of an Inspect log"))?;
+        let mut value = raw.value()?;
+        if remove_case_text(&mut value) {
+            raw.bytes = json::to_vec(&value).into();
+        }
+        Ok(Self { path: path.into(), archive, raw, header })
+    }
+
+    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+        let context = self.header.context();
+        let parse = |clean: Clean| Ok(clean.with_events(sample::events(&clean, &context)?, want));
+        let mut has_failed_sample = false;
+        let mut send = |samples: Vec<Vec<Item>>| {
+            let items: Vec<_> = samples.into_iter().flatten().collect();
+            has_failed_sample |=
+                items.iter().any(|item| matches!(&item.event, Event::Response(r) if r.status == Status::Error));
+            sink(items)
+        };
+        match &self.archive {
+            Some(archive) => archive.samples(&parse, &mut send)?,
+            None => {
+                let mut walk = Walk::open(&self.path)?;
+                walk.members(|key, walk| {
+                    match key {
+                        "samples" => {
+                            walk.batches(|batch| send(batch.parse("sample", parse).at(self.path.display())?))?
+                        }
+                        _ => walk.skip()?,
+                    }
+                    Ok(true)
+                })?;
+                walk.finish()?;
+            }
+        }
+        let mut closing = self.raw.with_events([], want);
+        // An error that no sample holds is nowhere else, and quotes no case.
+        if let Some(error) = self.header.error.as_ref().filter(|_| !has_failed_sample) {
+            closing.extend(
+                Clean::new(&json::to_vec(&serde_json::json!({"error": error})), Scope::Content).with_events([], want),
+            );
+        }
+        closing.push(Event::Summary(self.header.summary()).into());
+        sink(closing)
+    }
+}
+
+/// The members of a `.json` log other than its samples.
+fn json_header(path: &Path) -> Result<Vec<u8>> {
+    let mut members: Vec<(String, Vec<u8>)> = Vec::new();
+    Walk::open(path)?.members(|key, walk| {
+        match key {
+            // Inspect writes the samples last, so that they need not be read for the header.
+            "samples" if members.iter().any(|(key, _)| key == "stats") => return Ok(false),
+            "samples" | "reductions" => walk.skip()?,
+            _ => members.push((key.into(), walk.value()?.to_vec())),
+        }
+        Ok(true)
+    })?;
+    Ok(walk::object(&members))
+}
+
+/// Reductions repeat each case's answer, and an error may quote its prompt. Returns whether any were there.
+fn remove_case_text(header: &mut Value) -> bool {
+    let mut remove = |parent: &str, key: &str| {
+        header
+            .pointer_mut(parent)
+            .and_then(Value::as_object_mut)
+            .and_then(|members| members.remove(key))
+            .is_some_and(|v| !v.is_null())
+    };
+    remove("", "reductions") | remove("", "samples") | remove("", "error") | remove("/results", "sample_reductions")
+}
+
+fn stream(run: &[TaskLog], want: Want, sink: &mut Sink) -> Result<()> {
+    let manifest = header::manifest(&run.iter().map(|log| &log.header).collect::<Vec<_>>());
+    sink(vec![run[0].raw.item(Event::Manifest(Box::new(manifest)))])?;
+    run.iter().try_for_each(|log| log.stream(want, sink))?;
+    sink(vec![Event::Close.into()])
+}

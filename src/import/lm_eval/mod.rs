@@ -1,0 +1,156 @@
+//! lm-evaluation-harness, 0.3 to 0.4.13: a results file, and the sample files that belong to it.
+
+mod header;
+mod samples;
+
+use super::Log;
+use super::files::{self, File, Files, Part};
+use super::read::Clean;
+use super::walk::{self, Walk};
+use crate::error::{At, Error, Result};
+use crate::evidence::{Event, Sink, Want};
+use crate::privacy::Scope;
+use header::Header;
+use std::path::{Path, PathBuf};
+
+/// One results file.
+struct Results {
+    path: PathBuf,
+    raw: Clean<'static>,
+    header: Header,
+    samples: Vec<(PathBuf, Layout)>,
+}
+
+enum Layout {
+    /// One task's rows: a line each or, before 0.4.3, one array.
+    Task(String),
+    /// An object of tasks, each with its array of rows.
+    ByTask,
+    /// The same, under the results file's own `samples` key.
+    Embedded,
+}
+
+pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+    let mut paths: Vec<_> = files.claim(is_results).into_iter().map(|file| file.path).collect();
+    for file in files.claim(is_samples).iter().filter(|file| file.is_named) {
+        paths.push(results_of(file)?);
+    }
+    let all = paths.into_iter().map(Results::read).collect::<Result<Vec<_>>>()?;
+    let runs = files::group(all, |results| Part {
+        path: &results.path,
+        model: results.header.model_key(),
+        tasks: results.header.tasks().collect(),
+        invocation: None,
+    });
+    let log = |(place, run): (PathBuf, Vec<Results>)| {
+        let samples =
+            run.iter().flat_map(|results| &results.samples).filter(|(_, layout)| !matches!(layout, Layout::Embedded));
+        let files = run.iter().map(|results| &results.path).chain(samples.map(|(path, _)| path)).cloned().collect();
+        Log::new("lm-eval", &place, files, move |want, sink| stream(&run, want, sink))
+    };
+    Ok(runs.into_iter().map(log).collect())
+}
+
+fn is_results(file: &File) -> bool {
+    let has_tables = ["versions", "configs", "group_subtasks", "groups"].iter().any(|key| file.has(&["results", key]));
+    // The first table alone can be longer than the part of the file that is sniffed.
+    let has_scores = file.keys == ["results"] && (file.mentions("_stderr") || file.mentions("\"alias\""));
+    let is_broken = file.name().starts_with("results_20") && file.name().ends_with(".json") && file.keys.len() <= 1;
+    (has_tables && !file.has(&["config_general"])) || has_scores || is_broken
+}
+
+fn is_samples(file: &File) -> bool {
+    file.has(&["doc_id", "doc", "resps"]) || (file.name().starts_with("samples_") && file.mentions("\"doc_id\""))
+}
+
+/// The results file beside a sample file.
+fn results_of(samples: &File) -> Result<PathBuf> {
+    for path in
+        files::list(samples.folder())?.into_iter().filter(|path| path.extension().is_some_and(|end| end == "json"))
+    {
+        let file = File::open(path, false)?;
+        if is_results(&file)
+            && Results::read(file.path.clone())?
+                .samples
+                .iter()
+                .any(|(path, _)| path.file_name() == samples.path.file_name())
+        {
+            return Ok(file.path);
+        }
+    }
+    Err(Error::input(format!("{}: lm-eval samples without their results file", samples.path.display()))
+        .hint("put the results_….json of the same time stamp beside it"))
+}
+
+impl Results {
+    fn read(path: PathBuf) -> Result<Self> {
+        let (mut walk, mut members, mut has_samples) = (Walk::open(&path)?, Vec::new(), false);
+        walk.members(|key, walk| {
+            match key {
+                "samples" if walk.peek()? == Some(b'{') => {
+                    has_samples = true;
+                    walk.members(|_, walk| walk.skip().map(|()| true))?;
+                }
+                _ => members.push((key.to_owned(), walk.value()?.to_vec())),
+            }
+            Ok(true)
+        })?;
+        walk.finish()?;
+        // No case's text may stay in the header, or erasing the case would miss it.
+        let raw = match has_samples {
+            true => Clean::new(&walk::object(&members), Scope::Settings).into_owned(),
+            false => Clean::file(&path, Scope::Settings)?,
+        };
+        let header: Header = raw
+            .parse()
+            .at(path.display())
+            .map_err(|error| error.hint("this is not lm-eval's own layout; convert it to events (docs/events.md)"))?;
+        let samples = if has_samples { vec![(path.clone(), Layout::Embedded)] } else { sample_files(&path, &header)? };
+        Ok(Self { path, raw, header, samples })
+    }
+}
+
+fn sample_files(results: &Path, header: &Header) -> Result<Vec<(PathBuf, Layout)>> {
+    let stem = results.file_stem().unwrap_or_default().to_string_lossy();
+    let siblings = files::list(files::folder_of(results))?;
+    // Task names hold underscores, so the time stamp is found by its year.
+    let stamp = stem.rmatch_indices("_20").next().map(|(at, _)| &stem[at..]);
+    let tasks: std::collections::BTreeSet<_> = header.tasks().collect();
+    let mut found = Vec::new();
+    for path in siblings {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let layout = match (name.strip_suffix(".jsonl"), stamp) {
+            (None, _) => stem
+                .strip_prefix("results")
+                .filter(|rest| name == format!("samples{rest}.json"))
+                .map(|_| Layout::ByTask),
+            (Some(name), Some(stamp)) => {
+                let task = name.strip_prefix("samples_").and_then(|name| name.strip_suffix(stamp));
+                task.map(|task| Layout::Task(task.into()))
+            }
+            // Up to 0.4.2 the name is the model's arguments, then the task; the longest task that fits wins.
+            (Some(name), None) => {
+                let endings = name.match_indices('_').map(|(at, _)| (&name[..at], &name[at + 1..]));
+                let mut fitting =
+                    endings.filter(|(start, task)| tasks.contains(task) && header.could_name_samples(start));
+                fitting.next().map(|(_, task)| Layout::Task(task.into()))
+            }
+        };
+        found.extend(layout.map(|layout| (path, layout)));
+    }
+    Ok(found)
+}
+
+fn stream(run: &[Results], want: Want, sink: &mut Sink) -> Result<()> {
+    let headers: Vec<_> = run.iter().map(|results| &results.header).collect();
+    let mut opening = vec![run[0].raw.item(Event::Manifest(Box::new(header::manifest(&headers))))];
+    opening.extend(run.iter().flat_map(|results| results.raw.with_events([], want)));
+    sink(opening)?;
+    let mut summary = header::summary(&headers);
+    for results in run {
+        for (path, layout) in &results.samples {
+            summary.defects.extend(samples::stream(path, layout, &results.header, want, sink)?);
+        }
+    }
+    sink(vec![Event::Summary(summary).into(), Event::Close.into()])
+}

@@ -1,0 +1,140 @@
+//! Harness files to evidence, one module a format. Formats are told apart by content.
+
+mod events;
+mod files;
+mod inspect;
+mod labels;
+mod lm_eval;
+mod read;
+pub mod sheet;
+mod walk;
+
+pub use events::parse_line;
+pub use labels::{guarded, read_labels, sheet_key};
+pub use read::{BATCH_BYTES, Lines, decoded, read_text};
+
+use crate::error::{At, Error, Result};
+use crate::evidence::{Digest, Sink, Source, Want};
+use files::Files;
+use rayon::prelude::*;
+use sha2::{Digest as _, Sha256};
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// What the user said about files whose layout cannot be recognised.
+#[derive(Debug, Clone, Default)]
+pub struct Hints {
+    /// For a table of cases: the column that holds each field.
+    pub columns: BTreeMap<String, String>,
+}
+
+type Reader = Box<dyn Fn(Want, &mut Sink) -> Result<()> + Send + Sync>;
+
+/// One run in harness files.
+pub struct Log {
+    pub name: String,
+    pub format: &'static str,
+    pub files: Vec<PathBuf>,
+    /// Tells the run from others in the same files.
+    pub part: Option<String>,
+    /// The file or folder that stands for the run.
+    place: PathBuf,
+    reader: Reader,
+}
+
+/// Each takes the files that it recognises. The loosest formats come last.
+const FORMATS: &[fn(&mut Files) -> Result<Vec<Log>>] = &[inspect::find, events::find, lm_eval::find];
+
+const FORMAT_NAMES: &str = "lm-evaluation-harness, Inspect and evl's own events";
+
+/// Finds every run in a file or folder.
+pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
+    let mut files = Files::scan(path, hints)?;
+    let mut logs = Vec::new();
+    for format in FORMATS {
+        logs.extend(format(&mut files)?);
+    }
+    if logs.is_empty() {
+        return Err(files.why_nothing().hint(format!("evl reads {FORMAT_NAMES}; see docs/harnesses.md")));
+    }
+    logs.sort_by(|a, b| (&a.place, &a.part).cmp(&(&b.place, &b.part)));
+    let is_alone = logs.len() == 1;
+    for log in logs.iter_mut().filter(|log| log.name.is_empty()) {
+        let within = log.place.strip_prefix(path).ok().filter(|within| !is_alone && !within.as_os_str().is_empty());
+        let name = match within {
+            Some(within) if log.place.is_dir() => within.display().to_string(),
+            Some(within) => within.with_extension("").display().to_string(),
+            None => own_name(path),
+        };
+        log.name = match &log.part {
+            Some(part) if !is_alone => format!("{name}/{part}"),
+            _ => name,
+        };
+    }
+    Ok(logs)
+}
+
+fn own_name(path: &Path) -> String {
+    let full = path.canonicalize().unwrap_or_else(|_| path.into());
+    let name = if full.is_dir() { full.file_name() } else { full.file_stem() };
+    name.map_or("run".into(), |name| name.to_string_lossy().into_owned())
+}
+
+pub fn select(mut logs: Vec<Log>, argument: &str, selector: Option<&str>) -> Result<Log> {
+    let place = pick(&logs.iter().map(|log| log.name.as_str()).collect::<Vec<_>>(), argument, selector)?;
+    Ok(logs.swap_remove(place))
+}
+
+/// Picks one of the runs in `argument`: by its name, its number in the list, or a piece of its name.
+pub fn pick(names: &[&str], argument: &str, selector: Option<&str>) -> Result<usize> {
+    let wanted = selector.unwrap_or_default();
+    let tests: [&dyn Fn(&usize) -> bool; 3] =
+        [&|&at| names[at] == wanted, &|&at| (at + 1).to_string() == wanted, &|&at| names[at].contains(wanted)];
+    let chosen =
+        tests.iter().map(|test| (0..names.len()).filter(test).collect::<Vec<_>>()).find(|found| !found.is_empty());
+    if let Some([only]) = chosen.as_deref() {
+        return Ok(*only);
+    }
+    let list: String = names.iter().take(40).enumerate().map(|(at, name)| format!("\n{:>2}  {name}", at + 1)).collect();
+    let problem = selector.map_or(String::new(), |wanted| format!(", and `{wanted}` does not name exactly one"));
+    Err(Error::input(format!("{argument} holds {} run(s){problem}:{list}", names.len()))
+        .hint(format!("pick one by number or name, as in '{argument}#1'")))
+}
+
+impl Log {
+    fn new(
+        format: &'static str,
+        place: &Path,
+        files: Vec<PathBuf>,
+        reader: impl Fn(Want, &mut Sink) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name: String::new(), format, files, part: None, place: place.into(), reader: Box::new(reader) }
+    }
+
+    /// The SHA-256 of each file, as it lies on disk.
+    pub fn digests(&self) -> Result<Vec<Digest>> {
+        self.files.par_iter().map(|path| file_digest(path)).collect()
+    }
+}
+
+impl Source for Log {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+        (self.reader)(want, sink)
+    }
+}
+
+pub fn file_digest(path: &Path) -> Result<Digest> {
+    let (mut file, mut hasher) = (std::fs::File::open(path).at(path.display())?, Sha256::new());
+    let mut buffer = vec![0; 1 << 17];
+    loop {
+        match file.read(&mut buffer).at(path.display())? {
+            0 => return Ok(Digest(hasher.finalize().into())),
+            count => hasher.update(&buffer[..count]),
+        }
+    }
+}

@@ -1,0 +1,426 @@
+//! Opening, filling and closing runs: from a stream of events, or from a source that can be read again.
+
+use super::intake::{Group, Intake};
+use super::runs::{Numbering, require_name};
+use super::{Draft, Home, How, Opening, PolicyChoice, Writer, name_number};
+use crate::error::{Error, Result};
+use crate::evidence::{Event, Identity, Item, Profile, Run, Source, Want};
+use crate::privacy::Policy;
+use crate::proof::{Kind, RECORDS_MAX, RunId};
+use crate::store::Location;
+use schemars::JsonSchema;
+use serde::Serialize;
+use std::collections::HashMap;
+
+/// What became of a run that was to be kept.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Kept {
+    pub id: RunId,
+    pub name: String,
+    pub format: String,
+    pub policy: String,
+    /// How many of its records this command added: none if the ledger already had the run.
+    pub added: u64,
+    pub records: u64,
+    pub closed: bool,
+    /// How many records had a secret or a masked value removed.
+    pub redacted: u64,
+}
+
+/// Adds runs to a ledger. The ledger and a key are made at the first write, so bad input leaves nothing behind.
+pub struct Appender {
+    location: Location,
+    home: Home,
+    choice: PolicyChoice,
+    policy: Policy,
+    writer: Option<Writer>,
+    open: HashMap<String, Intake>,
+    /// In order of first use.
+    kept: Vec<Kept>,
+    places: HashMap<RunId, usize>,
+}
+
+impl Appender {
+    pub(crate) fn new(location: &Location, home: &Home, choice: PolicyChoice) -> Result<Self> {
+        let (policy, location, home) = (choice.resolve(home)?, location.clone(), home.clone());
+        Ok(Self {
+            location,
+            home,
+            choice,
+            policy,
+            writer: None,
+            open: HashMap::new(),
+            kept: Vec::new(),
+            places: HashMap::new(),
+        })
+    }
+
+    #[cfg(test)]
+    pub(super) fn over(writer: Writer) -> Self {
+        let home = writer.ledger.home.clone();
+        Self {
+            writer: Some(writer),
+            ..Self::new(&Location::Folder("".into()), &home, PolicyChoice::default()).unwrap()
+        }
+    }
+
+    pub(crate) fn writer(&mut self) -> Result<&mut Writer> {
+        if self.writer.is_none() {
+            self.writer = Some(Writer::open_at(&self.location, &self.home, None)?);
+        }
+        Ok(self.writer.as_mut().expect("just opened"))
+    }
+
+    /// The writer, if anything has needed it.
+    pub(crate) fn opened(&self) -> Option<&Writer> {
+        self.writer.as_ref()
+    }
+
+    /// The runs that were touched so far.
+    pub(crate) fn kept(&self) -> &[Kept] {
+        &self.kept
+    }
+
+    /// Appends events to the runs that they name, and returns once all are durable, with the index of each.
+    pub(crate) fn append_items(&mut self, events: Vec<(String, Item)>) -> Result<Vec<u64>> {
+        let (mut by_run, mut places, count) =
+            (Vec::<(String, Vec<usize>, Vec<Item>)>::new(), HashMap::new(), events.len());
+        for (at, (name, item)) in events.into_iter().enumerate() {
+            let place = match by_run.last() {
+                Some((last, ..)) if *last == name => by_run.len() - 1,
+                _ => *places.entry(name.clone()).or_insert(by_run.len()),
+            };
+            if place == by_run.len() {
+                by_run.push((name, Vec::new(), Vec::new()));
+            }
+            by_run[place].1.push(at);
+            by_run[place].2.push(item);
+        }
+        for (name, _, items) in &by_run {
+            require_name(name)?;
+            require_nothing_after_close(name, items, false)?;
+        }
+        for (name, _, items) in &by_run {
+            self.admit(name, items)?;
+        }
+        let mut indexes = vec![0; count];
+        for (name, places, items) in by_run {
+            let close = items.iter().position(|item| item.event == Event::Close);
+            let mut intake = self.open.remove(&name).expect("admitted above");
+            let added = self.add(&mut intake, items, false).and_then(|mut own| {
+                close.into_iter().try_for_each(|at| self.close(&mut intake).map(|index| own[at] = index)).map(|()| own)
+            });
+            self.open.extend(close.is_none().then_some((name, intake)));
+            places.into_iter().zip(added?).for_each(|(place, index)| indexes[place] = index);
+        }
+        Ok(indexes)
+    }
+
+    /// Appends events to a run that is already in the ledger.
+    pub(crate) fn append_to(&mut self, id: RunId, items: Vec<Item>) -> Result<()> {
+        let run = self.writer()?.ledger.run(id)?.ok_or_else(|| Error::input(format!("the ledger has no run {id}")))?;
+        let name = run.opening.name;
+        self.append_items(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop)
+    }
+
+    /// Finds or opens the run that `items` are for, and refuses them if it cannot take them.
+    fn admit(&mut self, name: &str, items: &[Item]) -> Result<()> {
+        let has_label = items.iter().any(|item| matches!(item.event, Event::Label(_)));
+        self.writer()?.require_role_for(if has_label { Kind::LABEL } else { Kind::RUN })?;
+        if !self.open.contains_key(name) {
+            let ledger = self.writer()?.ledger();
+            let known = ledger.run_named(name)?.map(|run| run.id);
+            if known.is_none() && items.iter().all(|item| matches!(item.event, Event::Label(_) | Event::Close)) {
+                return Err(Error::input(format!("the ledger has no run `{name}` to label or close"))
+                    .hint("`evl runs` lists them"));
+            }
+            let id = known.unwrap_or_else(|| RunId::derived([&ledger.checkpoint().origin, name]));
+            self.begin(id, Opening::new(name, How::Appended, "events"), false)?;
+        }
+        let is_closed = self
+            .open
+            .get(name)
+            .map(|intake| intake.id)
+            .zip(self.writer.as_ref())
+            .is_some_and(|(id, writer)| writer.tallies[&id].is_closed);
+        require_nothing_after_close(name, items, is_closed)
+    }
+
+    /// Opens a run for [`Self::append_items`], or takes up the one with this id. Returns its name, which with
+    /// `may_rename` is made unique by a piece of the id.
+    pub(crate) fn begin(&mut self, id: RunId, opening: Opening, may_rename: bool) -> Result<String> {
+        let intake = self.open_run(id, opening, may_rename)?;
+        let name = intake.name.clone();
+        self.open.insert(name.clone(), intake);
+        Ok(name)
+    }
+
+    fn open_run(&mut self, id: RunId, opening: Opening, may_rename: bool) -> Result<Intake> {
+        require_name(&opening.name)?;
+        let (wanted, is_explicit) = (self.policy.clone(), self.choice.policy.is_some());
+        let writer = self.writer()?;
+        writer.require_role_for(Kind::RUN)?;
+        writer.follow(id)?;
+        let mut added = 0;
+        if writer.tallies[&id].count == 0 {
+            // A replay holds its parent's text, so it is kept as its parent is.
+            let parents = opening.parents.iter().filter_map(|parent| writer.ledger.run(*parent).transpose());
+            let inherited = parents.map(|parent| parent?.policy_index()).next().filter(|_| !is_explicit).transpose()?;
+            unique_name(&writer.ledger, id, &opening.name, may_rename)?;
+            let policy = match inherited {
+                Some(index) => writer.policy_at(index)?,
+                None => writer.adopt_policy(&wanted)?,
+            };
+            let range = writer.commit_with(|turn| {
+                if turn.tallies[&id].count > 0 {
+                    return Ok(Vec::new().into());
+                }
+                let name = unique_name(turn.ledger, id, &opening.name, may_rename)?;
+                let subject = Some(name_number(&name));
+                let first = policy.json(Kind::RUN, &Opening { name, ..opening.clone() })?.about(Some(id), subject);
+                Ok(vec![first, policy.json(Kind::NUMBERING, &Numbering { key: rand::random() })?.about(Some(id), None)]
+                    .into())
+            })?;
+            added = range.end - range.start;
+        }
+        let run =
+            writer.ledger.run(id)?.ok_or_else(|| Error::failed(format!("run {id} has records but no opening")))?;
+        let (stored, index, numbering) = (run.opening.clone(), run.policy_index()?, run.numbering()?);
+        let policy = writer.ledger.policy(index)?;
+        if is_explicit
+            && (policy.text != wanted.text
+                || !wanted.recipients.iter().all(|recipient| policy.recipients.contains(recipient)))
+        {
+            return Err(Error::input(format!(
+                "run {} is already in the ledger under the policy `{}`, which cannot be changed",
+                stored.name, policy.name
+            ))
+            .hint("erase it and use another ledger, or leave out --policy"));
+        }
+        let tally = &writer.tallies[&id];
+        let kept = Kept {
+            id,
+            name: stored.name.clone(),
+            format: stored.format,
+            policy: policy.name,
+            added,
+            records: tally.count,
+            closed: tally.is_closed,
+            redacted: 0,
+        };
+        // A closed run that is only being imported again must not cost a data key.
+        let policy = if tally.is_closed && opening.how == How::Imported {
+            writer.policy_to_read(index)?
+        } else {
+            writer.policy_at(index)?
+        };
+        let numbering =
+            numbering.or((opening.how == How::Imported && kept.closed).then_some(Numbering { key: [0; 16] }));
+        let numbering =
+            numbering.ok_or_else(|| Error::input(format!("run {} was erased, and takes nothing more", stored.name)))?;
+        if !self.places.contains_key(&id) {
+            self.places.insert(id, self.kept.len());
+            self.kept.push(kept);
+        }
+        Ok(Intake {
+            id,
+            name: stored.name,
+            policy,
+            numbering,
+            position: 2,
+            manifest: Default::default(),
+            profiler: Default::default(),
+        })
+    }
+
+    /// Commits `items`, and returns the index of each. With `skip_known`, those that the ledger has are passed over.
+    fn add(&mut self, intake: &mut Intake, items: Vec<Item>, skip_known: bool) -> Result<Vec<u64>> {
+        let (id, mut groups) = (intake.id, intake.prepare(items)?.into_iter().peekable());
+        let mut indexes = Vec::with_capacity(groups.len());
+        while groups.peek().is_some() {
+            let (mut drafts, mut starts) = (Vec::<Draft>::new(), Vec::new());
+            while let Some(Group { position, drafts: more }) = groups.next_if(|_| drafts.len() < RECORDS_MAX / 2) {
+                starts.push((position, drafts.len()));
+                drafts.extend(more);
+            }
+            let (writer, mut skipped) = (self.writer()?, 0);
+            let range = writer.commit_with(|turn| {
+                let tally = &turn.tallies[&id];
+                let first_new =
+                    starts.iter().find(|(position, _)| !skip_known || (*position >= tally.count && !tally.is_closed));
+                skipped = first_new.map_or(drafts.len(), |(_, start)| *start);
+                match tally.is_closed && drafts[skipped..].iter().any(|draft| draft.kind.is_part_of_run()) {
+                    true => Err(closed(&intake.name)),
+                    false => Ok(drafts[skipped..].into()),
+                }
+            })?;
+            indexes.extend(starts.iter().map(|(_, start)| {
+                (range.start + start.saturating_sub(skipped) as u64).min(range.end.saturating_sub(1))
+            }));
+            self.count(
+                id,
+                range.end - range.start,
+                drafts[skipped..].iter().filter(|draft| draft.redacted).count() as u64,
+            );
+        }
+        Ok(indexes)
+    }
+
+    fn count(&mut self, id: RunId, added: u64, redacted: u64) {
+        if let Some((&place, writer)) = self.places.get(&id).zip(self.writer.as_ref()) {
+            let (kept, tally) = (&mut self.kept[place], &writer.tallies[&id]);
+            (kept.added, kept.redacted, kept.records, kept.closed) =
+                (kept.added + added, kept.redacted + redacted, tally.count, tally.is_closed);
+        }
+    }
+
+    /// Appends the run's profile, then its closing record. Returns the index of the last record.
+    fn close(&mut self, intake: &mut Intake) -> Result<u64> {
+        let (id, writer) = (intake.id, self.writer()?);
+        let mut own = Some((
+            intake.position,
+            std::mem::take(&mut intake.profiler).finish(),
+            std::mem::take(&mut intake.manifest),
+        ));
+        let draft = |profile: Profile, manifest| {
+            let subject = Identity::new(&manifest, &profile).evaluation.number();
+            Ok::<_, Error>(vec![
+                intake.policy.json(Kind::PROFILE, &profile.concealed())?.about(Some(id), Some(subject)),
+            ])
+        };
+        let mut added = 0;
+        while !writer.tallies[&id].is_closed {
+            // Where other processes added to the run, what this one saw is not the whole of it.
+            let count = writer.tallies[&id].count;
+            let profile = match own.take().filter(|(seen, ..)| *seen == count) {
+                Some((_, profile, manifest)) => draft(profile, manifest)?,
+                None if !writer
+                    .ledger
+                    .entries(super::Key::Run(id), &|entry| entry.kind == Kind::PROFILE)?
+                    .is_empty() =>
+                {
+                    Vec::new()
+                }
+                None => {
+                    let run =
+                        writer.ledger.run(id)?.map(|run| Run::load_keeping(&run, 0)).transpose()?.unwrap_or_default();
+                    let is_whole = run.absent_header.is_none()
+                        && run.absent_cases.is_empty()
+                        && run.all_cases().all(|(_, case)| case.absence.is_none());
+                    if is_whole { draft(run.profile, run.manifest)? } else { Vec::new() }
+                }
+            };
+            let is_unchanged =
+                |turn: &super::writer::Turn, count| turn.tallies[&id].count == count && !turn.tallies[&id].is_closed;
+            added += writer
+                .commit_with(|turn| {
+                    Ok(if is_unchanged(&turn, count) { profile[..].into() } else { Vec::new().into() })
+                })?
+                .count() as u64;
+            let close = |turn: &super::writer::Turn| {
+                Draft::control(Kind::CLOSE, &turn.tallies[&id].close()).about(Some(id), None)
+            };
+            let count = count + profile.len() as u64;
+            added += writer
+                .commit_with(|turn| Ok(Vec::from_iter(is_unchanged(&turn, count).then(|| close(&turn))).into()))?
+                .count() as u64;
+        }
+        let last = writer.ledger.size() - 1;
+        self.count(id, added, 0);
+        Ok(last)
+    }
+
+    /// Keeps a whole run. Doing so again adds nothing, and finishes one that was interrupted.
+    pub(crate) fn keep(&mut self, source: &dyn Source, id: RunId, opening: Opening, may_rename: bool) -> Result<Kept> {
+        let mut taken = None;
+        let outcome = std::thread::scope(|scope| {
+            let (sender, batches) = std::sync::mpsc::sync_channel(1);
+            let reader = scope.spawn(move || {
+                source.stream(Want::Everything, &mut |items| {
+                    sender.send(items).map_err(|_| Error::environment("the writer stopped"))
+                })
+            });
+            let (mut reader, mut pending, mut is_closed) = (Some(reader), Vec::new(), false);
+            while reader.is_some() {
+                match batches.recv() {
+                    Ok(items) => pending.extend(items),
+                    Err(_) => reader
+                        .take()
+                        .map_or(Ok(Ok(())), |reader| reader.join())
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                }
+                // Nothing is written until a small log has been read to its end, so a bad one leaves no trace.
+                if reader.is_some()
+                    && pending.iter().map(size).sum::<usize>() < if taken.is_none() { 8 << 20 } else { 1 << 20 }
+                {
+                    continue;
+                }
+                require_nothing_after_close(&opening.name, &pending, is_closed)?;
+                is_closed |= pending.iter().any(|item| item.event == Event::Close);
+                if pending.iter().any(|item| matches!(item.event, Event::Label(_))) {
+                    self.writer()?.require_role_for(Kind::LABEL)?;
+                }
+                if taken.is_none() {
+                    taken = Some(self.resume(id, &opening, may_rename)?);
+                }
+                let intake = taken.as_mut().expect("just opened");
+                if self.kept[self.places[&intake.id]].closed {
+                    return Ok(());
+                }
+                self.add(intake, std::mem::take(&mut pending), true)?;
+            }
+            taken.iter_mut().filter(|_| is_closed).try_for_each(|intake| self.close(intake).map(drop))
+        });
+        match (outcome, taken) {
+            (Ok(()), Some(intake)) => Ok(self.kept[self.places[&intake.id]].clone()),
+            (Err(error), Some(intake)) => {
+                Err(Error { message: format!("{error}; run {} is in the ledger, unfinished", intake.name), ..error }
+                    .hint("import it again to finish it"))
+            }
+            (outcome, None) => outcome.and(Err(Error::input("the run is empty"))),
+        }
+    }
+
+    /// Another version may read the same files into other records, so it cannot finish this one's import.
+    fn resume(&mut self, id: RunId, opening: &Opening, may_rename: bool) -> Result<Intake> {
+        let writer = self.writer()?;
+        writer.follow(id)?;
+        let is_foreign = writer.ledger.run(id)?.is_some_and(|run| run.opening.writer != opening.writer)
+            && !writer.tallies[&id].is_closed;
+        let id = if is_foreign { RunId::derived([&id.0, opening.writer.as_bytes()]) } else { id };
+        self.open_run(id, opening.clone(), may_rename || is_foreign)
+    }
+}
+
+/// Roughly how much memory an item holds.
+fn size(item: &Item) -> usize {
+    let raw = if let Event::Raw(raw) = &item.event { raw.bytes.len() } else { 0 };
+    256 + raw + item.line.as_ref().map_or(0, Vec::len)
+}
+
+fn closed(name: &str) -> Error {
+    Error::input(format!("run {name} is closed, and takes only labels")).hint("give a new run a new name")
+}
+
+fn require_nothing_after_close(name: &str, items: &[Item], is_closed: bool) -> Result<()> {
+    let after =
+        if is_closed { 0 } else { items.iter().position(|item| item.event == Event::Close).unwrap_or(items.len()) };
+    if items[after..].iter().all(|item| matches!(item.event, Event::Label(_) | Event::Close)) {
+        Ok(())
+    } else {
+        Err(closed(name))
+    }
+}
+
+fn unique_name(ledger: &super::Ledger, id: RunId, name: &str, may_rename: bool) -> Result<String> {
+    let is_free = |name: &str| {
+        Ok::<_, Error>(ledger.run_named(name)?.is_none_or(|run| run.id == id) && ledger.baseline(name)?.is_none())
+    };
+    let renamed = format!("{name}-{}", &id.short()[..6]);
+    match () {
+        () if is_free(name)? => Ok(name.into()),
+        () if may_rename && is_free(&renamed)? => Ok(renamed),
+        () => Err(Error::input(format!("the name `{name}` is taken, and a name never moves"))
+            .hint("choose another with --name")),
+    }
+}

@@ -1,0 +1,104 @@
+//! Who may write and who may read: admitting, rotating and revoking keys, holds, and sharing data keys.
+
+use super::writer::wrapping;
+use super::{Draft, Key, Writer};
+use crate::error::{At, Error, Result};
+use crate::proof::{Kind, Member, PublicKey, Role, RunId, Signer, control};
+use std::collections::BTreeSet;
+
+impl Writer {
+    pub(crate) fn admit(&mut self, key: &PublicKey, name: Option<&str>, role: Role) -> Result<u64> {
+        self.require_role_for(Kind::ADMIT)?;
+        let name = name.unwrap_or(key.name());
+        super::runs::require_name(name)?;
+        if self.ledger.authority().active().any(|member| member.name == name && !member.key.is(key)) {
+            return Err(Error::input(format!("another key is admitted as {name}"))
+                .hint("choose another --name, or use `evl key rotate`"));
+        }
+        Ok(self.commit(&[admission(key, name, role)])?.start)
+    }
+
+    /// The admitted key with this name, or this public key.
+    pub(crate) fn find_member(&self, wanted: &str) -> Result<Member> {
+        let key = wanted.parse::<PublicKey>().ok();
+        let is_meant = |member: &&Member| {
+            member.name == wanted || member.key.name() == wanted || key.as_ref().is_some_and(|key| key.is(&member.key))
+        };
+        match self.ledger.authority().active().filter(is_meant).collect::<Vec<_>>()[..] {
+            [only] => Ok(only.clone()),
+            _ => Err(Error::input(format!("`{wanted}` does not name exactly one admitted key"))
+                .hint("`evl key list` shows them")),
+        }
+    }
+
+    pub(crate) fn revoke(&mut self, member: &Member, reason: Option<&str>) -> Result<u64> {
+        self.require_role_for(Kind::REVOKE)?;
+        let mut drafts = Vec::from_iter(reason.map(|reason| self.reason(reason, None)).transpose()?);
+        drafts.push(revocation(member));
+        Ok(self.commit(&drafts)?.end - 1)
+    }
+
+    /// Admits `new` in the place of `member`, in one commit.
+    pub(crate) fn rotate(&mut self, member: &Member, new: &PublicKey) -> Result<u64> {
+        self.require_role_for(Kind::ADMIT)?;
+        Ok(self.commit(&[admission(new, &member.name, member.role), revocation(member)])?.start)
+    }
+
+    /// Replaces this machine's own key. The old one stays on disk and trusted, since other ledgers may know only it.
+    pub(crate) fn rotate_own(&mut self) -> Result<PublicKey> {
+        let (member, home) = (self.member()?.clone(), self.ledger.home.clone());
+        self.require_role_for(Kind::ADMIT)?;
+        if home.has_given_signer() {
+            return Err(Error::input("the key comes from EVL_SIGNING_KEY, so evl cannot replace it")
+                .hint("make a new key, then: evl key rotate NAME --to KEY"));
+        }
+        let new = Signer::from_seed(None, &rand::random())?;
+        let file = |signer: &Signer| home.path(&format!("signing-{}.key", hex::encode(&signer.public().bytes()[..6])));
+        // Both keys are safe on disk before the ledger knows either change.
+        for signer in [&self.signer, &new].into_iter().filter(|signer| !file(signer).exists()) {
+            crate::store::write_private(&file(signer), format!("{}\n", signer.to_secret_text()).as_bytes(), true)?;
+        }
+        home.add_trusted(&[self.signer.public().clone()])?;
+        self.rotate(&member, new.public())?;
+        std::fs::rename(file(&new), home.path("signing.key")).at(file(&new).display())?;
+        self.signer = new;
+        Ok(self.signer.public().clone())
+    }
+
+    pub(crate) fn hold(&mut self, run: Option<RunId>, held: bool, reason: &str) -> Result<u64> {
+        self.require_role_for(Kind::HOLD)?;
+        let reason = self.reason(reason, run)?;
+        Ok(self.commit(&[Draft::control(Kind::HOLD, &control::Hold { held }).about(run, None), reason])?.start)
+    }
+
+    /// Wraps for `recipient` the data keys of one run, or of all. Returns how many it wrapped, and how many are locked.
+    pub(crate) fn share(&mut self, recipient: &str, run: Option<RunId>) -> Result<(usize, usize)> {
+        crate::privacy::require_recipient(recipient)?;
+        let ids: BTreeSet<_> = match run {
+            Some(run) => self
+                .ledger
+                .entries(Key::Run(run), &|entry| entry.seal.is_some())?
+                .iter()
+                .filter_map(|entry| Some(entry.seal?.key))
+                .collect(),
+            None => self
+                .ledger
+                .entries(Key::Kind(Kind::DATA_KEY), &|_| true)?
+                .iter()
+                .filter_map(|entry| entry.subject)
+                .collect(),
+        };
+        let keys = ids.iter().filter_map(|id| self.ledger.data_key(*id).transpose()).collect::<Result<Vec<_>>>()?;
+        let drafts = keys.iter().map(|key| wrapping(key, recipient)).collect::<Result<Vec<_>>>()?;
+        drafts.chunks(1024).try_for_each(|drafts| self.commit(drafts).map(drop))?;
+        Ok((keys.len(), ids.len() - keys.len()))
+    }
+}
+
+fn admission(key: &PublicKey, name: &str, role: Role) -> Draft {
+    Draft::control(Kind::ADMIT, &control::Admit { key: key.to_string(), name: name.into(), role })
+}
+
+fn revocation(member: &Member) -> Draft {
+    Draft::control(Kind::REVOKE, &control::Revoke { admitted: member.admitted })
+}

@@ -1,0 +1,59 @@
+//! Checkpoints (c2sp.org/tlog-checkpoint), with one extension line:
+//!
+//! ```text
+//! evl/5f0c…      the origin: the first 16 bytes of the first entry's leaf hash
+//! 83             the number of records
+//! rKbDipC…=      the root of their tree
+//! commit 41      the first record of the commit that this checkpoint ends
+//! ```
+
+use super::{Hash, Note, Signer};
+use crate::error::{Error, Result};
+use base64::prelude::*;
+
+/// A signed claim about the whole ledger up to some size.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub origin: String,
+    pub size: u64,
+    pub root: Hash,
+    pub first: u64,
+    pub note: Note,
+}
+
+impl Checkpoint {
+    pub fn origin_of(first_leaf: &Hash) -> String {
+        format!("evl/{}", hex::encode(&first_leaf[..16]))
+    }
+
+    pub fn sign(origin: String, size: u64, root: Hash, first: u64, signer: &Signer) -> Self {
+        Self { note: Note::sign(&text(&origin, size, &root, first), signer), origin, size, root, first }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let note = Note::parse(bytes)?;
+        let fields = || {
+            let [origin, size, root, first] = note.text().lines().collect::<Vec<_>>()[..] else { return None };
+            let root = BASE64_STANDARD.decode(root).ok()?.try_into().ok()?;
+            Some((origin.to_owned(), size.parse().ok()?, root, first.strip_prefix("commit ")?.parse().ok()?))
+        };
+        match fields() {
+            Some((origin, size, root, first)) if first < size && text(&origin, size, &root, first) == note.text() => {
+                Ok(Self { origin, size, root, first, note })
+            }
+            _ => Err(Error::failed("not the checkpoint of an evl ledger")),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.note.as_str()
+    }
+
+    pub fn tree(&self) -> (u64, &Hash) {
+        (self.size, &self.root)
+    }
+}
+
+fn text(origin: &str, size: u64, root: &Hash, first: u64) -> String {
+    format!("{origin}\n{size}\n{}\ncommit {first}\n", BASE64_STANDARD.encode(root))
+}

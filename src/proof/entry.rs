@@ -1,0 +1,271 @@
+//! An entry: the leaf of one record. It is a deterministic CBOR array with no user text, and has one encoding.
+//!
+//! ```text
+//! [version, index, previous, time, kind, flags, run, subject, author, policy, tags, authority, length, commitment, seal]
+//! ```
+
+use super::{Hash, Kind};
+use crate::error::{Error, Result};
+use ciborium_ll::{Decoder, Encoder, Header, simple};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+const VERSION: u64 = 1;
+const FIELDS: usize = 15;
+const CRITICAL: u64 = 1;
+const REDACTED: u64 = 2;
+const TAGS_BYTES_MAX: usize = 255;
+
+/// Names a run in every ledger that holds it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct RunId(
+    #[serde(with = "hex")]
+    #[schemars(with = "String")]
+    pub [u8; 16],
+);
+
+impl RunId {
+    pub fn short(&self) -> String {
+        hex::encode(&self.0[..6])
+    }
+}
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub index: u64,
+    /// The leaf hash of the entry before; zeros for the first.
+    pub previous: Hash,
+    /// Milliseconds since 1970, by the author's own clock.
+    pub time: u64,
+    pub kind: Kind,
+    /// A reader that does not know the kind must not go on.
+    pub critical: bool,
+    /// A secret or a masked value was removed from the body.
+    pub redacted: bool,
+    pub run: Option<RunId>,
+    /// An opaque number: of the case, or of the name or key that the record is looked up by.
+    pub subject: Option<u64>,
+    /// The index of the record that admitted the author's key.
+    pub author: u64,
+    /// The index of the policy's record.
+    pub policy: Option<u64>,
+    /// The policy's tags, separated by spaces.
+    pub tags: Arc<str>,
+    /// The index of the latest authority record before this one.
+    pub authority: u64,
+    /// Of the stored body.
+    pub length: u32,
+    /// The SHA-256 of the body before any encryption.
+    pub commitment: Hash,
+    pub seal: Option<Seal>,
+}
+
+/// How a body is encrypted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Seal {
+    /// The subject of the data key's records.
+    pub key: u64,
+    pub counter: u64,
+    /// The SHA-256 of the ciphertext.
+    pub hash: Hash,
+}
+
+impl Entry {
+    /// What the stored bytes must hash to.
+    pub fn stored_hash(&self) -> &Hash {
+        self.seal.as_ref().map_or(&self.commitment, |seal| &seal.hash)
+    }
+
+    /// Whether every writer must know of this record before it appends.
+    pub fn is_authority(&self) -> bool {
+        (Kind::ADMIT..=Kind::ERASED).contains(&self.kind) || self.critical
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(160);
+        self.encode(&mut bytes);
+        bytes
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let write = |cbor: &mut Encoder<&mut Vec<u8>>| -> std::io::Result<()> {
+            let optional = |number: Option<u64>| number.map_or(Header::Simple(simple::NULL), Header::Positive);
+            let flags = u64::from(self.critical) * CRITICAL + u64::from(self.redacted) * REDACTED;
+            [Header::Array(Some(FIELDS)), Header::Positive(VERSION), Header::Positive(self.index)]
+                .into_iter()
+                .try_for_each(|item| cbor.push(item))?;
+            cbor.bytes(&self.previous, None)?;
+            [self.time, self.kind.0.into(), flags]
+                .into_iter()
+                .try_for_each(|number| cbor.push(Header::Positive(number)))?;
+            match &self.run {
+                Some(run) => cbor.bytes(&run.0, None)?,
+                None => cbor.push(optional(None))?,
+            }
+            [self.subject, Some(self.author), self.policy]
+                .into_iter()
+                .try_for_each(|number| cbor.push(optional(number)))?;
+            cbor.text(&self.tags, None)?;
+            [self.authority, self.length.into()]
+                .into_iter()
+                .try_for_each(|number| cbor.push(Header::Positive(number)))?;
+            cbor.bytes(&self.commitment, None)?;
+            let Some(seal) = &self.seal else { return cbor.push(optional(None)) };
+            [Header::Array(Some(3)), Header::Positive(seal.key), Header::Positive(seal.counter)]
+                .into_iter()
+                .try_for_each(|item| cbor.push(item))?;
+            cbor.bytes(&seal.hash, None)
+        };
+        write(&mut Encoder::from(out)).expect("a vector takes any bytes");
+    }
+
+    /// Takes one entry off the front of `bytes`. Its tags are shared with `neighbour` where they are equal.
+    pub fn decode(bytes: &mut &[u8], neighbour: Option<&Self>) -> Result<Self> {
+        Fields(bytes)
+            .entry(neighbour)
+            .ok_or_else(|| Error::failed("the entry is malformed, or not in its one valid encoding"))
+    }
+
+    /// The whole of `bytes` as one entry.
+    pub fn parse(mut bytes: &[u8]) -> Result<Self> {
+        let entry = Self::decode(&mut bytes, None)?;
+        if bytes.is_empty() { Ok(entry) } else { Err(Error::failed("bytes follow the entry")) }
+    }
+}
+
+struct Fields<'a, 'b>(&'a mut &'b [u8]);
+
+impl<'b> Fields<'_, 'b> {
+    fn entry(&mut self, neighbour: Option<&Entry>) -> Option<Entry> {
+        (self.header()? == Header::Array(Some(FIELDS)) && self.number()? == VERSION).then_some(())?;
+        let (index, previous, time) = (self.number()?, self.bytes()?, self.number()?);
+        let (kind, flags) =
+            (Kind(self.number()?.try_into().ok()?), self.number().filter(|flags| flags & !(CRITICAL | REDACTED) == 0)?);
+        Some(Entry {
+            index,
+            previous,
+            time,
+            kind,
+            critical: flags & CRITICAL != 0,
+            redacted: flags & REDACTED != 0,
+            run: self.optional(Self::bytes)?.map(RunId),
+            subject: self.optional(Self::number)?,
+            author: self.number()?,
+            policy: self.optional(Self::number)?,
+            tags: self.tags(neighbour)?,
+            authority: self.number()?,
+            length: self.number()?.try_into().ok()?,
+            commitment: self.bytes()?,
+            seal: self.optional(|fields| {
+                (fields.header()? == Header::Array(Some(3))).then_some(())?;
+                Some(Seal { key: fields.number()?, counter: fields.number()?, hash: fields.bytes()? })
+            })?,
+        })
+    }
+
+    /// The library accepts long forms of small numbers, so the width is checked here.
+    fn header(&mut self) -> Option<Header> {
+        let before = self.0.len();
+        let header = Decoder::from(&mut *self.0).pull().ok()?;
+        let argument = match header {
+            Header::Positive(number) => number,
+            Header::Bytes(Some(length)) | Header::Text(Some(length)) | Header::Array(Some(length)) => length as u64,
+            _ => return None,
+        };
+        let shortest = match argument {
+            0..24 => 1,
+            24..0x100 => 2,
+            0x100..0x1_0000 => 3,
+            0x1_0000..0x1_0000_0000 => 5,
+            _ => 9,
+        };
+        (before - self.0.len() == shortest).then_some(header)
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        if let Header::Positive(number) = self.header()? { Some(number) } else { None }
+    }
+
+    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        (self.header()? == Header::Bytes(Some(N))).then_some(())?;
+        self.0.split_off(..N)?.try_into().ok()
+    }
+
+    fn tags(&mut self, neighbour: Option<&Entry>) -> Option<Arc<str>> {
+        let Header::Text(Some(length @ 0..=TAGS_BYTES_MAX)) = self.header()? else { return None };
+        let tags: &'b [u8] = self.0.split_off(..length)?;
+        if let Some(neighbour) = neighbour.filter(|neighbour| neighbour.tags.as_bytes() == tags) {
+            return Some(neighbour.tags.clone());
+        }
+        let is_plain =
+            tags.iter().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"- ".contains(byte));
+        std::str::from_utf8(tags).ok().filter(|_| is_plain).map(Arc::from)
+    }
+
+    fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        const NULL: u8 = 0xf6;
+        match self.0.strip_prefix(&[NULL]) {
+            Some(rest) => {
+                *self.0 = rest;
+                Some(None)
+            }
+            None => read(self).map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn entry(numbers: [u64; 6], hash: Hash, is_full: bool) -> Entry {
+        let [index, time, subject, author, policy, counter] = numbers.map(|number| number >> (number % 64));
+        Entry {
+            index,
+            previous: hash,
+            time,
+            kind: Kind(hash[0]),
+            critical: is_full,
+            redacted: hash[1] > 127,
+            run: is_full.then_some(RunId([hash[2]; 16])),
+            subject: is_full.then_some(subject),
+            author,
+            policy: is_full.then_some(policy),
+            tags: "internal eu-1".into(),
+            authority: author,
+            length: time as u32,
+            commitment: hash,
+            seal: is_full.then_some(Seal { key: subject, counter, hash }),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(3000))]
+
+        #[test]
+        fn whatever_is_accepted_encodes_to_the_same_bytes(numbers: [u64; 6], hash: Hash, is_full: bool, at: prop::sample::Index, byte: u8, inserts: bool) {
+            let entry = entry(numbers, hash, is_full);
+            let mut bytes = entry.to_bytes();
+            prop_assert_eq!(Entry::parse(&bytes).unwrap(), entry);
+            let at = at.index(bytes.len());
+            bytes.splice(at..at + usize::from(!inserts), [byte]);
+            if let Ok(accepted) = Entry::parse(&bytes) {
+                prop_assert_eq!(accepted.to_bytes(), bytes);
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_form_of_a_small_number_is_refused() {
+        let mut bytes = entry([0; 6], [7; 32], false).to_bytes();
+        bytes.splice(2..3, [0x18, 0]);
+        assert!(Entry::parse(&bytes).is_err());
+    }
+}

@@ -1,0 +1,70 @@
+//! One record's offline proof (c2sp.org/tlog-proof). The `extra` line carries the entry, which the proof covers.
+
+use super::merkle::{self, Hash};
+use super::{Checkpoint, Commit, Entry};
+use crate::error::{Error, Result};
+use base64::prelude::*;
+
+/// Shows that a record is part of a commit that its author signed.
+#[derive(Debug, Clone)]
+pub struct Receipt {
+    pub entry: Entry,
+    pub checkpoint: Checkpoint,
+    path: Vec<Hash>,
+}
+
+impl Receipt {
+    pub const FIRST_LINE: &str = "c2sp.org/tlog-proof@v1";
+
+    /// For a record of `commit`.
+    pub fn new(commit: &Commit, index: u64) -> Result<Self> {
+        let path = merkle::prove_inclusion(index, commit.checkpoint.size, &mut |range| Ok(commit.own_subtree(range)))?;
+        Ok(Self {
+            entry: commit.entries[(index - commit.header.first) as usize].clone(),
+            checkpoint: commit.checkpoint.clone(),
+            path,
+        })
+    }
+
+    /// Reads a proof and checks its path. Who signed the checkpoint is the caller's question.
+    pub fn parse(text: &str) -> Result<Self> {
+        let malformed = || Error::failed("the proof is malformed");
+        let (head, note) = text.split_once("\n\n").ok_or_else(malformed)?;
+        let fields = || {
+            let mut lines = head.split('\n');
+            (lines.next()? == Self::FIRST_LINE).then_some(())?;
+            let entry = BASE64_STANDARD.decode(lines.next()?.strip_prefix("extra ")?).ok()?;
+            let index: u64 = lines.next()?.strip_prefix("index ")?.parse().ok()?;
+            let path =
+                lines.map(|line| BASE64_STANDARD.decode(line).ok()?.try_into().ok()).collect::<Option<Vec<Hash>>>()?;
+            Some((entry, index, path))
+        };
+        let (encoded, index, path) = fields().ok_or_else(malformed)?;
+        let (entry, checkpoint) = (Entry::parse(&encoded)?, Checkpoint::parse(note.as_bytes())?);
+        if entry.index != index
+            || !merkle::is_included(merkle::leaf(&encoded), index, checkpoint.size, &path, &checkpoint.root)
+        {
+            return Err(Error::failed(format!("record {index}: the proof does not lead to the signed root")));
+        }
+        if index < checkpoint.first {
+            return Err(Error::failed(format!(
+                "record {index}: the checkpoint is of a later commit, so it does not show the author"
+            )));
+        }
+        Ok(Self { entry, checkpoint, path })
+    }
+}
+
+impl std::fmt::Display for Receipt {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        writeln!(
+            f,
+            "{}\nextra {}\nindex {}",
+            Self::FIRST_LINE,
+            BASE64_STANDARD.encode(self.entry.to_bytes()),
+            self.entry.index
+        )?;
+        self.path.iter().try_for_each(|hash| writeln!(f, "{}", BASE64_STANDARD.encode(hash)))?;
+        write!(f, "\n{}", self.checkpoint.as_str())
+    }
+}

@@ -1,0 +1,129 @@
+//! The few file operations that a ledger needs. All syncing and renaming goes through here.
+
+use super::Lock;
+use crate::error::{At, Result};
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind::NotFound, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+/// Names are relative to the ledger's folder; the empty name is the folder itself.
+pub trait Disk: Send + Sync {
+    fn path(&self, name: &str) -> PathBuf;
+    fn lock(&self, exclusive: bool) -> io::Result<Lock>;
+    /// Empty for a folder that does not exist.
+    fn list(&self, folder: &str) -> io::Result<Vec<String>>;
+    fn len(&self, name: &str) -> io::Result<Option<u64>>;
+    /// Fewer bytes at the end of the file.
+    fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>>;
+    /// Writes each piece at its offset, creating the file if need be.
+    fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()>;
+    fn truncate(&self, name: &str, length: u64) -> io::Result<()>;
+    fn sync(&self, name: &str) -> io::Result<()>;
+    fn sync_folder(&self, folder: &str) -> io::Result<()>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+}
+
+pub struct RealDisk {
+    root: PathBuf,
+}
+
+impl RealDisk {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.into() }
+    }
+
+    fn open_to_write(&self, name: &str) -> io::Result<File> {
+        OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(self.path(name))
+    }
+}
+
+fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.kind() == NotFound { Ok(None) } else { Err(error) })
+}
+
+impl Disk for RealDisk {
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    fn lock(&self, exclusive: bool) -> io::Result<Lock> {
+        if !exclusive {
+            // A reader creates nothing, so that it works on read-only media.
+            let file = found(File::open(self.path("lock")))?;
+            file.iter().try_for_each(File::lock_shared)?;
+            return Ok(Lock(file));
+        }
+        if !self.path("segments").exists() {
+            create_private_dir(&self.path("segments"))?;
+            File::open(self.path(".."))?.sync_all()?;
+        }
+        let file = self.open_to_write("lock")?;
+        file.lock()?;
+        Ok(Lock(Some(file)))
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        let entries = found(std::fs::read_dir(self.path(folder)))?.into_iter().flatten();
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn len(&self, name: &str) -> io::Result<Option<u64>> {
+        Ok(found(std::fs::metadata(self.path(name)))?.map(|file| file.len()))
+    }
+
+    fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+        let (mut file, mut bytes) = (File::open(self.path(name))?, Vec::with_capacity(length.min(64 << 20) as usize));
+        file.seek(SeekFrom::Start(offset))?;
+        file.take(length).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()> {
+        let file = self.open_to_write(name)?;
+        pieces.iter().try_for_each(|(offset, bytes)| file.write_all_at(bytes, *offset))
+    }
+
+    fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
+        self.open_to_write(name)?.set_len(length)
+    }
+
+    fn sync(&self, name: &str) -> io::Result<()> {
+        File::open(self.path(name))?.sync_data()
+    }
+
+    fn sync_folder(&self, folder: &str) -> io::Result<()> {
+        File::open(self.path(folder))?.sync_all()
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        std::fs::rename(self.path(from), self.path(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        std::fs::remove_file(self.path(name))
+    }
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Writes a whole file that only its owner can read, so that it appears at once or not at all.
+/// A precious file is synced, and never replaces one that exists.
+pub fn write_private(path: &Path, bytes: &[u8], is_precious: bool) -> Result<()> {
+    let write = || {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        create_private_dir(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        if !is_precious {
+            return file.persist(path).map(drop).map_err(|error| error.error);
+        }
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path).map_err(|error| error.error)?;
+        File::open(folder)?.sync_all()
+    };
+    write().at(path.display())
+}

@@ -1,0 +1,136 @@
+//! S3 and its likes, through `object_store` and the usual `AWS_` variables.
+
+use super::bucket::{Condition, Listed, Object, Objects};
+use crate::error::{Error, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::path::Path;
+use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion};
+use std::ops::Range;
+use std::time::Duration;
+
+const REQUESTS_AT_ONCE: usize = 16;
+
+pub struct S3 {
+    url: String,
+    prefix: Path,
+    client: AmazonS3,
+    runtime: Option<tokio::runtime::Runtime>,
+}
+
+impl S3 {
+    pub fn new(url: &str) -> Result<Self> {
+        let address = url.trim_start_matches("s3://");
+        let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
+        let backoff =
+            BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: Duration::from_secs(2), base: 2.0 };
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        builder = builder.with_retry(RetryConfig { backoff, max_retries: 40, retry_timeout: Duration::from_secs(30) });
+        let endpoint = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok());
+        if let Some(endpoint) = &endpoint {
+            // Whoever writes an http:// endpoint means it, as the AWS command line assumes too.
+            builder = builder.with_allow_http(endpoint.starts_with("http://"));
+        }
+        Ok(Self {
+            url: endpoint.map_or(url.into(), |endpoint| format!("{url} at {}", crate::privacy::scrub_str(&endpoint))),
+            prefix: Path::parse(prefix).map_err(|error| Error::input(error).at(url))?,
+            client: builder.build().map_err(|error| Error::input(error).at(url))?,
+            runtime: Some(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?),
+        })
+    }
+
+    fn path(&self, key: &str) -> Path {
+        self.prefix.parts().chain(Path::from(key).parts()).collect()
+    }
+
+    fn run<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+        self.runtime.as_ref().expect("set until dropped").block_on(request).map_err(|error| {
+            let message = format!("{}: {error}", self.url);
+            match error {
+                PermissionDenied { .. } | Unauthenticated { .. } => Error::environment(message)
+                    .hint("check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy"),
+                _ if message.contains("NoSuchBucket") => {
+                    Error::input(format!("{}: the bucket does not exist", self.url)).hint("create it first")
+                }
+                NotFound { .. } => Error::failed(message),
+                _ => Error::environment(message).hint("check AWS_ENDPOINT_URL and AWS_REGION, then try again"),
+            }
+        })
+    }
+}
+
+impl Drop for S3 {
+    fn drop(&mut self) {
+        // A plain drop blocks, which panics inside another runtime.
+        self.runtime.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+    }
+}
+
+impl Objects for S3 {
+    fn url(&self) -> String {
+        self.url.clone()
+    }
+
+    fn list(&self, folder: &str, after: &str, most: usize) -> Result<Vec<Listed>> {
+        let (prefix, mut found) = (format!("{}/", self.path(folder)), Vec::<Listed>::new());
+        loop {
+            let offset = Some(found.last().map_or(after, |last| &last.name))
+                .filter(|after| !after.is_empty())
+                .map(|after| format!("{prefix}{after}"));
+            let options =
+                PaginatedListOptions { offset, max_keys: Some((most - found.len()).min(1000)), ..Default::default() };
+            let page = self.run(self.client.list_paginated(Some(&prefix), options))?;
+            let is_last = page.page_token.is_none() || page.result.objects.is_empty();
+            let listed = |object: object_store::ObjectMeta| Listed {
+                name: object.location.filename().unwrap_or_default().into(),
+                size: object.size,
+                tag: object.e_tag,
+            };
+            found.extend(page.result.objects.into_iter().map(listed));
+            if is_last || found.len() >= most {
+                return Ok(found);
+            }
+        }
+    }
+
+    fn get(&self, key: &str) -> Result<Option<Object>> {
+        self.run(async {
+            let found = match self.client.get(&self.path(key)).await {
+                Err(error @ object_store::Error::NotFound { .. }) if !error.to_string().contains("NoSuchBucket") => {
+                    return Ok(None);
+                }
+                found => found?,
+            };
+            // S3 calls the version "null" where versioning was never on, or is suspended.
+            let (tag, is_versioned) =
+                (found.meta.e_tag.clone(), found.meta.version.as_ref().is_some_and(|version| version != "null"));
+            Ok(Some(Object { bytes: found.bytes().await?.into(), tag, is_versioned }))
+        })
+    }
+
+    fn get_ranges(&self, wanted: &[(String, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
+        let get = async |(key, range): &(String, Range<u64>)| match range.is_empty() {
+            true => Ok(Vec::new()),
+            false => self.client.get_range(&self.path(key), range.clone()).await.map(Vec::from),
+        };
+        self.run(stream::iter(wanted).map(get).buffered(REQUESTS_AT_ONCE).try_collect())
+    }
+
+    fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<bool> {
+        let mode = match condition {
+            Condition::None => PutMode::Overwrite,
+            Condition::Absent => PutMode::Create,
+            Condition::Unchanged(e_tag) => PutMode::Update(UpdateVersion { e_tag, version: None }),
+        };
+        self.run(async {
+            match self.client.put_opts(&self.path(key), bytes.into(), mode.into()).await {
+                Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        })
+    }
+}
