@@ -4,13 +4,16 @@ mod audit;
 mod cli;
 mod error;
 mod evidence;
+mod grade;
 mod import;
 mod ledger;
 mod privacy;
 mod progress;
 mod proof;
 mod publish;
+mod replay;
 mod store;
+mod wire;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -109,7 +109,7 @@ fn provenance(run: &StoredRun) -> Result<Provenance> {
     let policy = run.ledger.policy(run.policy_index()?)?;
     Ok(Provenance {
         id: run.id,
-        opening: run.opening.clone(),
+        opening: Opening { sources: run.sources()?, ..run.opening.clone() },
         author: run.ledger.authority().member(run.entry.author)?.name.clone(),
         time: screen::time(run.entry.time),
         record: run.entry.index,

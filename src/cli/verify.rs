@@ -144,9 +144,10 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
     }
     let ledger = context.ledger()?;
     let (runs, closed) = (ledger.runs()?, ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?);
-    for file in files {
+    let sources = runs.iter().map(|run| run.sources()).collect::<Result<Vec<_>>>()?;
+for file in files {
         let digest = import::file_digest(&file)?;
-        let holders = || runs.iter().filter(|run| run.opening.sources.contains(&digest));
+        let holders = || runs.iter().zip(&sources).filter(|(_, sources)| sources.contains(&digest)).map(|(run, _)| run);
         match holders().find(|run| closed.iter().any(|entry| entry.run == Some(run.id))).ok_or(holders().next()) {
             Ok(run) => {
                 let author = &ledger.authority().member(run.entry.author)?.name;

@@ -22,6 +22,9 @@ pub enum Event {
     /// What a ledger worked out from the cases when the run closed.
     #[serde(skip)]
     Profile(Profile),
+    /// The SHA-256 of files that were read after the run had opened.
+    #[serde(skip)]
+    Sources(Vec<super::Digest>),
     /// Text that was recorded and that this reader cannot have.
     #[serde(skip)]
     Absent(Absence),

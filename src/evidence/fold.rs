@@ -89,7 +89,7 @@ impl Fold {
                     None => self.run.absent_header = Some(why),
                 },
                 (Event::Close, _) => self.run.closed = true,
-                (Event::Raw(_) | Event::Call(_) | Event::Response(_), _) => {}
+                (Event::Raw(_) | Event::Call(_) | Event::Sources(_) | Event::Response(_), _) => {}
             }
         }
     }

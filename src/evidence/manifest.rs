@@ -109,7 +109,7 @@ impl Settings {
         }
     }
 
-    /// For a field that the format may fail to record, where absence does not mean the default.
+    /// For a field that matters enough to say so when the format cannot show it.
     pub fn set_or_unobservable(&mut self, layer: Layer, field: &str, value: impl Into<Value>) {
         let value = value.into();
         self.set(layer, field, if value.is_null() { NOT_OBSERVABLE.into() } else { value });
@@ -193,6 +193,9 @@ pub struct Manifest {
     /// Layers in which the format records every setting that is set, so that absent means default.
     #[serde(skip_serializing_if = "is_default")]
     pub absent_is_default: BTreeSet<Layer>,
+    /// Fields in those layers that only some versions or backends record, so that absent means unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sometimes_recorded: BTreeSet<String>,
     /// Aliases (`model.id`), each with what would change its meaning.
     #[serde(skip_serializing_if = "is_default")]
     pub changeable: BTreeMap<String, String>,
@@ -271,7 +274,8 @@ impl Manifest {
         self.suites.extend(later.suites);
         self.task_tags.extend(later.task_tags);
         self.absent_is_default.extend(later.absent_is_default);
-        self.changeable.extend(later.changeable);
+        self.sometimes_recorded.extend(later.sometimes_recorded);
+self.changeable.extend(later.changeable);
         self.stand_ins.extend(later.stand_ins);
         self.follows.extend(later.follows);
         self.test_double |= later.test_double;

@@ -14,7 +14,7 @@ mod response;
 mod run;
 mod score;
 
-pub use call::Call;
+pub use call::{Body, Call, Ending};
 pub use digest::Digest;
 pub use disposition::Disposition;
 pub use event::{Absence, CaseRef, Event, Item, Raw, Sink, Source, Want};

@@ -53,7 +53,7 @@ pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
     let mut files = Files::scan(path, hints)?;
     let mut logs = Vec::new();
     for format in FORMATS {
-        logs.extend(format(&mut files)?);
+        logs.extend(format(&mut files).map_err(with_remedy)?);
     }
     if logs.is_empty() {
         return Err(files.why_nothing().hint(format!("evl reads {FORMAT_NAMES}; see docs/harnesses.md")));
@@ -73,6 +73,10 @@ pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
         };
     }
     Ok(logs)
+}
+
+fn with_remedy(error: Error) -> Error {
+    if error.fault == crate::error::Fault::Input { error.hint("mend the file at that place, or copy it again from the harness") } else { error }
 }
 
 fn own_name(path: &Path) -> String {
@@ -124,7 +128,7 @@ impl Source for Log {
     }
 
     fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
-        (self.reader)(want, sink)
+        (self.reader)(want, sink).map_err(with_remedy)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::Ledger;
 use crate::error::Result;
-use crate::proof::{Commit, Hash, Kind, RunId, Tip};
+use crate::proof::{Commit, Hash, Kind, RunId};
+use super::state::{AtCommit, State};
 use crate::store::index::Index;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -62,7 +63,7 @@ impl Catalog {
         let mut catalog = Self::default();
         let (pages, mut root) = (index(ledger).map(|index| index.pages()).unwrap_or_default(), None);
         for page in &pages {
-            let Some(page_root) = catalog.read_page(page, ledger.size()) else { break };
+            let Some(page_root) = catalog.read_page(page, ledger) else { break };
             root = Some(page_root);
         }
         // The pages must be of this very history, not of one that was rolled back or replaced.
@@ -77,10 +78,10 @@ impl Catalog {
             catalog.pages = PAGES_MAX;
         }
         ledger.walk(catalog.saved_size..ledger.size(), &mut |commits| {
-            commits.iter().for_each(|commit| catalog.add(commit));
-            Ok(())
+            // Seeing every entry once is what exposes a commit that names an older authority to slip past a revocation.
+            commits.iter().try_for_each(|commit| ledger.state.require_permitted(commit).at_commit(&*ledger.store, commit).map(|()| catalog.add(commit)))
         })?;
-        catalog.save(index(ledger), &ledger.state.tip);
+        catalog.save(index(ledger), &ledger.state);
         Ok(catalog)
     }
 
@@ -120,13 +121,13 @@ impl Catalog {
         Vec::from_iter(ids.filter(|id| id.to_string().starts_with(prefix)).collect::<std::collections::BTreeSet<_>>())
     }
 
-    /// A page is its first and last size, the root at the last, then its postings.
-    pub fn save(&mut self, index: Option<Index>, tip: &Tip) {
+    /// A page is its first and last size, the root and the latest authority record at the last, then its postings.
+    pub fn save(&mut self, index: Option<Index>, State { tip, authority, .. }: &State) {
         let Some(index) = index.filter(|_| tip.size() - self.saved_size >= UNSAVED_MAX) else { return };
         if self.pages >= PAGES_MAX {
             (self.saved_size, self.saved_postings, self.pages) = (0, 0, 0);
         }
-        let mut page = [&self.saved_size.to_be_bytes()[..], &tip.size().to_be_bytes(), &tip.frontier.root()].concat();
+        let mut page = [&self.saved_size.to_be_bytes()[..], &tip.size().to_be_bytes(), &tip.frontier.root(), &authority.latest().to_be_bytes()].concat();
         for posting in &self.postings[self.saved_postings..] {
             page.extend(posting.key.into_iter().chain(posting.start.to_be_bytes()).chain(posting.end.to_be_bytes()));
         }
@@ -135,10 +136,11 @@ impl Catalog {
         self.latest.clear();
     }
 
-    fn read_page(&mut self, page: &[u8], size: u64) -> Option<Hash> {
+    fn read_page(&mut self, page: &[u8], ledger: &Ledger) -> Option<Hash> {
         let number = |bytes: &[u8]| bytes.try_into().map_or(u64::MAX, u64::from_be_bytes);
-        let (head, postings) = page.split_at_checked(48)?;
-        let end = Some(number(&head[8..16])).filter(|&end| end <= size && number(&head[..8]) == self.saved_size)?;
+        let (head, postings) = page.split_at_checked(56)?;
+        let end = Some(number(&head[8..16])).filter(|&end| end <= ledger.size() && number(&head[..8]) == self.saved_size)?;
+(ledger.authority().in_force_at(end) == number(&head[48..])).then_some(())?;
         let posting = |bytes: &[u8; 32]| Posting {
             key: std::array::from_fn(|at| bytes[at]),
             start: number(&bytes[16..24]),
@@ -146,7 +148,7 @@ impl Catalog {
         };
         self.postings.extend(postings.as_chunks().0.iter().map(posting));
         (self.saved_size, self.saved_postings, self.pages) = (end, self.postings.len(), self.pages + 1);
-        head[16..].try_into().ok()
+        head[16..48].try_into().ok()
     }
 }
 

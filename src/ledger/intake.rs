@@ -119,7 +119,8 @@ impl Intake {
                 // Keys that this version does not know may hold text, so they stay out of the scores.
                 item.line.iter().try_for_each(|line| add(Kind::HEADER, line))?;
             }
-            Event::Call(_) => add(Kind::CALL, &whole())?,
+            Event::Sources(digests) => add(Kind::SOURCES, &json::to_vec(digests))?,
+Event::Call(_) => add(Kind::CALL, &whole())?,
             Event::Raw(raw) => add(if raw.case.is_some() { Kind::RAW } else { Kind::HEADER }, &raw.bytes)?,
             Event::Close | Event::Profile(_) | Event::Absent(_) => {}
         }
@@ -143,7 +144,7 @@ fn has_unknown_keys(item: &Item, known: &[&str]) -> bool {
 fn apply_mask(mask: &Mask, items: &mut [Item]) -> Result<()> {
     let value = |item: &Item| match &item.event {
         Event::Raw(raw) => json::value(&raw.bytes).ok().or_else(|| Some(String::from_utf8_lossy(&raw.bytes).into())),
-        Event::Close | Event::Profile(_) | Event::Absent(_) | Event::Summary(_) => None,
+        Event::Close | Event::Profile(_) | Event::Absent(_) | Event::Summary(_) | Event::Sources(_) => None,
         event => json::value(item.line.as_ref().unwrap_or(&event.to_line())).ok(),
     };
     let values: Vec<_> = items.par_iter().map(value).collect();

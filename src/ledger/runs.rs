@@ -193,6 +193,15 @@ impl StoredRun<'_> {
         Ok(number.is_some() && !self.ledger.entries(Key::Run(self.id), &|entry| entry.subject == number)?.is_empty())
     }
 
+    /// The SHA-256 of each file that the run was read from.
+    pub fn sources(&self) -> Result<Vec<Digest>> {
+        if self.opening.how != How::Recorded {
+            return Ok(self.opening.sources.clone());
+        }
+        let records = self.ledger.records(Key::Run(self.id), &|entry| entry.kind == Kind::SOURCES)?;
+        Ok(records.iter().map(Record::json::<Vec<Digest>>).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn policy_index(&self) -> Result<u64> {
         self.entry.policy.ok_or_else(|| Error::failed(format!("record {}: the run has no policy", self.entry.index)))
     }

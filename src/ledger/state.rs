@@ -105,17 +105,16 @@ impl State {
                 return Err(Error::failed("the commit is of another ledger").at(commit.describe()));
             }
             self.authority.require_signed(commit.author(), &commit.checkpoint).at(commit.describe())?;
-            commit.entries.iter().try_for_each(|entry| {
-                match entry.is_authority() && self.authority.records().binary_search(&entry.index).is_err() {
-                    true => Err(Error::failed(format!(
-                        "record {}: later entries pass over this authority record",
-                        entry.index
-                    ))),
-                    false => self.authority.permit(entry),
-                }
-            })
+            self.require_permitted(commit)
         };
         check().at_commit(store, commit)
+    }
+
+    pub fn require_permitted(&self, commit: &Commit) -> Result<()> {
+        commit.entries.iter().try_for_each(|entry| match entry.is_authority() && self.authority.records().binary_search(&entry.index).is_err() {
+            true => Err(Error::failed(format!("record {}: later entries pass over this authority record", entry.index))),
+            false => self.authority.permit(entry),
+        })
     }
 }
 

@@ -314,10 +314,8 @@ impl Drop for Writer {
         if self.ledger.size() > 0 && matches!(self.ledger.rollback(), Ok(None)) {
             self.ledger.memory.keep(self.ledger.checkpoint());
             let index = catalog::index(&self.ledger);
-            self.ledger.catalog.save(index, &self.ledger.state.tip);
-        }
-    }
-}
+            self.ledger.catalog.save(index, &self.ledger.state);
+}}}
 
 impl Ledger {
     /// The policy in a record, with its owner and recipients as they were when it was adopted.

@@ -8,4 +8,4 @@ mod secrets;
 pub use mask::Mask;
 pub use policy::{Policy, Rule, SHIPPED};
 pub use seal::{DataKey, Identities, generate_identity, require_recipient};
-pub use secrets::{REDACTED, Scope, is_credential_name, scrub, scrub_str};
+pub use secrets::{REDACTED, Scope, is_credential_name, locate, scrub, scrub_str};

@@ -98,6 +98,11 @@ pub fn scrub(text: &[u8], scope: Scope) -> Cow<'_, [u8]> {
     if found.is_empty() { text.into() } else { replace(text, &found).into() }
 }
 
+/// Where the secrets of a plain text lie, in order. For text that was joined from pieces.
+pub fn locate(text: &[u8]) -> Vec<Range<usize>> {
+    find(text, Scope::Content).0
+}
+
 /// As [`scrub`], for a message on its way to the terminal.
 pub fn scrub_str(text: &str) -> String {
     String::from_utf8_lossy(&scrub(text.as_bytes(), Scope::Content)).into_owned()
@@ -313,15 +318,17 @@ fn named_value(text: &[u8], inside: usize, scope: Scope) -> Option<Range<usize>>
     }
     let spaces = run(text, closing.end + 1, |byte| byte == b' ');
     let escapes = run(text, spaces.end, |byte| byte == b'\\');
-    let is_member = separator == b':' && text[closing].iter().any(|byte| b"\"'".contains(byte));
-    // A bare quote after an unquoted name ends the JSON string around it; it opens no value.
-    let quote = text
-        .get(escapes.end)
-        .copied()
-        .filter(|&byte| byte == b'\'' || (byte == b'"' && (is_member || !escapes.is_empty())));
+    let closing = &text[closing];
+    let is_member = separator == b':' && closing.iter().any(|byte| b"\"'".contains(byte));
+    // An unescaped quote ends the JSON string around the name, unless the name is itself a whole JSON key.
+    let is_outermost = is_member && escapes.is_empty() && closing.trim_ascii() == b"\"";
+    let opens = |byte: &u8| *byte == b'\'' || (*byte == b'"' && (is_outermost || escapes.len() % 2 == 1));
+    let quote = text.get(escapes.end).copied().filter(opens);
+    let is_escaped = std::cell::Cell::new(false);
     let mut value = match quote {
+        Some(b'"') if is_outermost => run(text, escapes.end + 1, |byte| is_escaped.replace(byte == b'\\' && !is_escaped.get()) || byte != b'"'),
         Some(quote) => run(text, escapes.end + 1, |byte| byte != quote && !b"\"\\\n".contains(&byte)),
-        None if is_member => return None,
+        None if is_member || closing.contains(&b'"') => return None,
         None => run(text, spaces.end, |byte| byte.is_ascii_graphic() && !b"\"'\\,;&)}]".contains(&byte)),
     };
     let scheme = ["bearer", "basic", "token"].into_iter().find(|scheme| {

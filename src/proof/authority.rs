@@ -46,6 +46,11 @@ impl Authority {
         self.records.last().copied().unwrap_or(0)
     }
 
+    /// The latest authority record before `index`.
+    pub fn in_force_at(&self, index: u64) -> u64 {
+        self.records[..self.records.partition_point(|&own| own < index)].last().copied().unwrap_or(0)
+    }
+
     /// The key that the first record names. Trust in the whole ledger rests on it.
     pub fn root(&self) -> Option<&Member> {
         self.members.get(&0)
@@ -89,10 +94,9 @@ impl Authority {
 
     /// Checks an entry against the authority that was in force when it was written.
     pub fn permit(&self, entry: &Entry) -> Result<()> {
-        let in_force = self.records[..self.records.partition_point(|&index| index < entry.index)].last().copied();
         let member = self.member(entry.author).at(format_args!("record {}", entry.index))?;
         let problem = match () {
-            () if entry.authority != in_force.unwrap_or(0) => "it does not name the authority record in force".into(),
+            () if entry.authority != self.in_force_at(entry.index) => "it does not name the authority record in force".into(),
             () if member.admitted >= entry.index && entry.index > 0 => format!("{} was not yet admitted", member.name),
             () if member.revoked.is_some_and(|revoked| revoked < entry.index) => {
                 format!("the key of {} had been revoked", member.name)

@@ -51,6 +51,7 @@ kinds! {
     SUMMARY = 12, "summary", Recorder;
     PROFILE = 13, "profile", Recorder;
     CALL = 14, "call", Recorder;
+    SOURCES = 15, "sources", Recorder;
     LABEL = 32, "label", Reviewer;
     NOTE = 33, "note", Reviewer;
     BASELINE = 34, "baseline", Reviewer;

@@ -171,7 +171,7 @@ impl Faults<'_> {
                 let declared = Layer::of_path(path).and_then(|(layer, field)| declared.layer(layer).get(field));
                 let differs = |declared: &serde_json::Value| {
                     declared != NOT_OBSERVABLE
-                        && sent.iter().any(|sent| setting_digest(sent) != setting_digest(declared))
+                        && sent.iter().any(|sent| !is_honoured(declared, sent))
                 };
                 differing.extend(declared.is_some_and(differs).then_some(path));
             }
@@ -264,5 +264,16 @@ impl Faults<'_> {
                 "record the outputs, under a policy that stores them",
             );
         }
+    }
+}
+
+/// A harness may add stop sequences of its own, so a declared list need only be part of what was sent.
+fn is_honoured(declared: &serde_json::Value, sent: &serde_json::Value) -> bool {
+    match (declared.as_array(), sent.as_array()) {
+        (Some(declared), Some(sent)) => declared.iter().all(|item| sent.contains(item)),
+        // A concealed list cannot be looked into.
+        _ if [declared, sent].iter().any(|value| value.get("sha256").is_some()) => true,
+        (None, Some(sent)) => sent.contains(declared),
+        _ => setting_digest(sent) == setting_digest(declared),
     }
 }

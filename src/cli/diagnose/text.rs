@@ -37,7 +37,7 @@ pub fn draw(screen: &mut Screen, result: &Diagnosed, all: bool) {
     }
     if let Some(recorded) = &result.recorded {
         let runs = recorded.runs.iter().map(|run| format!("{}, ", run.name)).collect::<String>();
-        screen.field("recorded", format!("{runs}the diagnosis (record {}); check with: evl verify", recorded.record));
+        screen.field("recorded", format!("{runs}the diagnosis (record {}); see evl verify", recorded.record));
     }
 }
 
@@ -123,7 +123,7 @@ fn describe(change: &Change, mark: &str) -> Vec<String> {
             |digest| format!("sha256:{}", &digest[..digest.floor_char_boundary(12)]),
         ),
     };
-    let mut scope = Vec::from_iter(change.cases.filter(|&cases| cases > 0).map(|cases| count(cases, "case")));
+    let mut scope = Vec::from_iter(change.cases.filter(|&cases| cases > 0).map(|cases| format!("of {}", count(cases, "case"))));
     scope.extend((!change.tasks.is_empty()).then(|| format!("in {}", some_of(&change.tasks))));
     scope.extend(change.case.as_ref().map(|case| format!("(first: {case})")));
     scope.extend(change.follows.as_ref().map(|root| format!("after {root}")));
@@ -284,7 +284,7 @@ fn example(screen: &mut Screen, example: &Example) {
         remarks.extend(side.is_excerpt.then(|| "excerpt".into()));
         let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };
         let score = side.score.map_or("-".into(), |score| ((score * 100.0).round() / 100.0).to_string());
-        screen.item(DIM, &format!("    {name} {score:<4} "), format!("{output}{remarks}"));
+        screen.item(DIM, &format!("    {name} {score:<4} "), format!("{output}{remarks}").trim_start());
     }
 }
 

@@ -285,7 +285,7 @@ impl Header {
         settings.set(Evaluator, "scorers", Some(names).filter(|names| !names.is_empty()));
         let metrics = self.scores().iter().flat_map(|scores| &scores.metrics).map(|(name, _)| name.as_str());
         let metrics: std::collections::BTreeSet<_> = metrics.filter(|name| !name.contains("std")).collect();
-        settings.set_or_unobservable(Evaluator, "aggregates", (!metrics.is_empty()).then(|| Vec::from_iter(metrics)));
+        settings.set(Evaluator, "aggregates", (!metrics.is_empty()).then(|| Vec::from_iter(metrics)));
     }
 }
 
@@ -328,6 +328,7 @@ pub fn manifest(headers: &[&Header]) -> Manifest {
         header.planned().into_iter().for_each(|cases| manifest.plan(&header.eval.task, cases));
     }
     manifest.absent_is_default = Layer::ALL.into();
+manifest.sometimes_recorded = ["evaluator.aggregates".into()].into();
     manifest.stand_ins =
         ["dataset", "location", "limit", "sample_id", "sample_shuffle"].map(|key| format!("task.{key}")).into();
     manifest

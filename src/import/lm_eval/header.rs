@@ -122,14 +122,14 @@ impl Header {
         let commit = Some(&config["model_sha"]).filter(|sha| sha.as_str().is_some_and(|sha| !sha.is_empty()));
         settings.set_or_unobservable(Model, "revision", commit.cloned().or(requested.clone().filter(is_commit)));
         settings.set(Model, "requested_revision", requested);
-        settings.set_or_unobservable(Model, "loaded_dtype", config["model_dtype"].clone());
+        settings.set(Model, "loaded_dtype", config["model_dtype"].clone());
         settings.set(Runtime, "backend", config["model"].clone());
         settings.set(Runtime, "batch_size", Some(literal(&json::text(&config["batch_size"]))).filter(|size| size != 1));
         let cache = config["use_cache"].as_str().or((config["no_cache"] == false).then_some("lm_cache"));
         settings.set(Runtime, "response_cache", cache.map(|_| true));
         settings.set_circumstance("response_cache", cache);
         for seed in ["random_seed", "numpy_seed", "torch_seed"] {
-            settings.set_or_unobservable(Decoding, seed, config[seed].clone());
+            settings.set(Decoding, seed, config[seed].clone());
         }
         for (name, value) in arguments {
             match (name.as_str(), argument_layer(&name)) {
@@ -140,7 +140,7 @@ impl Header {
             }
         }
         if !settings.decoding.contains_key("max_length") {
-            settings.set_or_unobservable(Decoding, "max_length", self.get("max_length").clone());
+            settings.set(Decoding, "max_length", self.get("max_length").clone());
         }
     }
 
@@ -150,14 +150,14 @@ impl Header {
         // An API backend records an empty template, because the server holds the real one.
         let is_served = template == "" && self.config["model"].as_str().is_some_and(|backend| backend.contains("chat"));
         let is_applied = is_served || template.as_str().is_some_and(|text| !text.is_empty());
-        settings.set_or_unobservable(Template, "chat", is_recorded.then_some(is_applied));
+        settings.set(Template, "chat", is_recorded.then_some(is_applied));
         if is_applied {
             settings.set(Template, "chat_template", if is_served { json!(NOT_OBSERVABLE) } else { template.clone() });
         }
         for token in ["bos", "eos", "pad"] {
             let recorded =
                 self.get(&format!("tokenizer_{token}_token")).get(0).map(|text| json::text(text).into_owned());
-            settings.set_or_unobservable(Template, &format!("{token}_token"), recorded);
+            settings.set(Template, &format!("{token}_token"), recorded);
         }
         settings.set(Messages, "system", self.get("system_instruction").clone());
     }
@@ -165,16 +165,16 @@ impl Header {
     fn add_task(&self, settings: &mut Settings, task: &str) {
         let config = self.task_config(task);
         let version = self.get("versions")[task].clone();
-        settings.set_or_unobservable(Task, "version", json::number(&version).map_or(version, Value::from));
+        settings.set(Task, "version", json::number(&version).map_or(version, Value::from));
         settings.set(Task, "limit", self.config["limit"].clone());
         let shots = [&self.get("n-shot")[task], &config["num_fewshot"], &self.config["num_fewshot"]];
         let shots = shots.into_iter().find(|shots| !shots.is_null()).cloned().unwrap_or(json!(0));
         if shots != 0 {
-            settings.set_or_unobservable(Messages, "fewshot_seed", self.config["fewshot_seed"].clone());
+            settings.set(Messages, "fewshot_seed", self.config["fewshot_seed"].clone());
             settings.set(
                 Template,
                 "fewshot_as_multiturn",
-                (self.get("fewshot_as_multiturn") == true && settings.template["chat"] == true).then_some(true),
+                (self.get("fewshot_as_multiturn") == true && settings.template.get("chat") == Some(&Value::Bool(true))).then_some(true),
             );
             let own = config["fewshot_config"].as_object().into_iter().flatten();
             // Newer versions copy the task's own settings in here, which is no second change.
@@ -204,15 +204,9 @@ impl Header {
         let reported =
             self.results.get(task).into_iter().flat_map(scores).map(|(key, _)| key.trim_end_matches(",none"));
         settings.set(Evaluator, "metrics", Some(reported.collect::<Value>()).filter(|names| *names != json!([])));
-        if config.is_null() {
-            // 0.3 records no task configuration, so nothing absent can be taken for a default.
-            for key in CONFIG_KEYS.iter().flat_map(|(layer, keys)| keys.iter().map(move |key| (*layer, *key))) {
-                settings.layer_mut(key.0).entry(key.1.into()).or_insert(json!(NOT_OBSERVABLE));
-            }
         }
-    }
 
-    fn add_circumstances(&self, settings: &mut Settings, task: &str) {
+fn add_circumstances(&self, settings: &mut Settings, task: &str) {
         settings.set_circumstance("harness_version", self.get("lm_eval_version").clone());
         settings.set_circumstance("code_revision", self.get("git_hash").clone());
         settings.set_circumstance("device", self.config["device"].clone());
@@ -275,6 +269,11 @@ pub fn manifest(headers: &[&Header]) -> Manifest {
         }
     }
     manifest.absent_is_default = Layer::ALL.into();
+    manifest.sometimes_recorded = SOMETIMES_RECORDED.map(Into::into).into();
+    if headers.iter().any(|header| header.configs.is_empty()) {
+        // 0.3 records no task configuration, so little that is absent can be taken for a default.
+        manifest.absent_is_default = [Model, Runtime].into();
+    }
     let sources = CONFIG_KEYS[0].1.iter().chain(&["limit"]).map(|key| format!("task.{key}"));
     let wording = CONFIG_KEYS[1].1.iter().chain(&["fewshot_seed"]).map(|key| format!("messages.{key}"));
     manifest.stand_ins = sources.chain(wording).collect();
@@ -364,6 +363,8 @@ const CONFIG_KEYS: [(Layer, &[&str]); 4] = [
     (Decoding, &["output_type"]),
     (Evaluator, &["metric_list", "filter_list", "process_results"]),
 ];
+
+const SOMETIMES_RECORDED: [&str; 13] = ["task.version", "messages.fewshot_seed", "template.chat", "template.chat_template", "template.bos_token", "template.eos_token", "template.pad_token", "model.loaded_dtype", "decoding.max_length", "decoding.random_seed", "decoding.numpy_seed", "decoding.torch_seed", "evaluator.metrics"];
 
 fn config_layer(key: &str) -> Option<Layer> {
     CONFIG_KEYS.iter().find(|(_, keys)| keys.contains(&key)).map(|(layer, _)| *layer)

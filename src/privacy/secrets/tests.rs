@@ -74,7 +74,7 @@ fn ordinary_text_is_left_alone() {
 }
 
 proptest! {
-    #![proptest_config(seeded(2000))]
+    #![proptest_config(seeded(20_000))]
 
     #[test]
     fn valid_json_stays_valid(parts in prop::collection::vec(prop::sample::select(&[

@@ -1,0 +1,59 @@
+use crate::support::*;
+
+#[test]
+fn each_role_can_do_its_own_work_and_no_more() {
+    let owner = User::new();
+    let (recorder, reviewer) = (owner.colleague("ci"), owner.colleague("audit"));
+    owner.ok(&["init", "--name", "lead"]);
+    recorder.pipe(&["append"], &run_of("r", "m", &[0.0])).exits(1).says("not admitted");
+    owner.ok(&["key", "admit", &recorder.key(), "--role", "recorder", "--name", "ci"]);
+    owner.ok(&["key", "admit", &reviewer.key(), "--role", "reviewer", "--name", "audit"]);
+    recorder.append(&run_of("r", "m", &[0.0]));
+
+    let (before, stranger) = (owner.stored(), owner.colleague("x").key());
+    let [label, freeze, erase, admit]: [&[&str]; 4] =
+        [&["label", "r", "--case", "c0", "format"], &["freeze", "r", "--name", "b"], &["erase", "r", "--reason", "x", "--yes"], &["key", "admit", &stranger, "--role", "owner"]];
+    [label, freeze, erase, admit].into_iter().for_each(|command| drop(recorder.run(command).exits(1).says("is a recorder")));
+    [erase, admit].into_iter().for_each(|command| drop(reviewer.run(command).exits(1).says("is a reviewer")));
+    recorder.pipe(&["append"], r#"{"kind":"label","run":"r","task":"t","case":"c0","label":"format"}"#).exits(1);
+    assert_eq!(owner.stored(), before);
+    [label, freeze].into_iter().for_each(|command| drop(reviewer.ok(command)));
+
+    owner.ok(&["key", "revoke", "ci", "--reason", "leaked"]);
+    recorder.pipe(&["append"], &run_of("later", "m", &[1.0])).exits(1).says("was revoked");
+    owner.run(&["key", "revoke", "lead"]).exits(1).says("last owner");
+    owner.ok(&["verify"]);
+    assert_eq!(owner.json(&["log", "--author", "audit"])["records"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_rotated_owner_still_verifies_under_the_first_key() {
+    let owner = User::new();
+    owner.ok(&["init"]);
+    let (first, old) = (owner.key(), owner.read("home/signing.key"));
+    assert_ne!(owner.ok(&["key", "rotate"]).stdout.trim(), first);
+    owner.append(&run_of("r", "m", &[1.0]));
+    owner.ok(&["verify"]);
+    owner.colleague("x").ok(&["verify", "--trust", &first]);
+    owner.with("EVL_SIGNING_KEY", &old).pipe(&["append"], &run_of("s", "m", &[1.0])).exits(1).says("was revoked");
+}
+
+#[test]
+fn a_bad_key_in_the_environment_is_never_echoed() {
+    let output = User::new().with("EVL_SIGNING_KEY", "PRIVATE+KEY+typo").run(&["init"]).exits(2).says("EVL_SIGNING_KEY");
+    assert!(!output.stderr.contains("typo"));
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn an_openssh_key_signs_and_decrypts() {
+    let owner = User::new();
+    owner.tool("ssh-keygen", &["-q", "-t", "ed25519", "-N", "", "-f", "id"]);
+    owner.ok(&["init"]);
+    owner.ok(&["key", "admit", "id.pub", "--role", "recorder", "--name", "ssh"]);
+    let worker = owner.colleague("ssh").with("EVL_SIGNING_KEY", &owner.read("id"));
+    worker.ok(&["import", &fixture("monday"), "--policy", "confidential", "--recipient", "id.pub"]);
+    owner.ok(&["verify"]);
+    owner.run(&["check", "monday"]).exits(1).says("locked");
+    owner.with("EVL_AGE_IDENTITY", "id").ok(&["check", "monday"]);
+}
