@@ -14,6 +14,7 @@ mod publish;
 mod replay;
 mod store;
 mod wire;
+mod words;
 
 #[doc(hidden)]
 pub use cli::main;

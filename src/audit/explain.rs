@@ -4,8 +4,8 @@ use super::diagnose::{Claim, Diagnosis, Verdict};
 use super::finding::{Class, Finding};
 use super::layers::{LayerReport, LayerStatus};
 use super::pairing::Pairing;
-use super::{count, quoted, some_of};
 use crate::evidence::{Case, Layer, Run};
+use crate::words::{count, quoted, some_of};
 use std::collections::BTreeSet;
 
 const RECORD: &str = "evl record --upstream URL --logs DIR -- HARNESS...";
@@ -154,13 +154,30 @@ fn suspicions(diagnosis: &Diagnosis, pairing: &Pairing, both: &str) -> Vec<Findi
         return found;
     }
     // A grader changes no output, and an edited case changes only its own.
-    let is_unexplained = |(_, pair): &(_, super::Pair)| pair.outputs_differ() == Some(true) && pair.is_same_case() == Some(true);
-    let unexplained = pairing.pairs().filter(is_unexplained).filter(|(_, pair)| pair.contents().is_some_and(|(a, b)| a.request_digest() == b.request_digest())).count();
-    if unexplained > 0 && !changed.is_empty() && changed.iter().all(|layer| matches!(layer, Layer::Task | Layer::Evaluator)) {
-        let message = format!("{} differed for the very same request, which a change of {} cannot cause", count(unexplained, "output"), names(&changed));
-        found.push(Finding::new(Class::Variation, message, format!("run A again to measure noise, then: evl diagnose {both} --noise REPEAT")));
+    let is_unexplained =
+        |(_, pair): &(_, super::Pair)| pair.outputs_differ() == Some(true) && pair.is_same_case() == Some(true);
+    let unexplained = pairing
+        .pairs()
+        .filter(is_unexplained)
+        .filter(|(_, pair)| pair.contents().is_some_and(|(a, b)| a.request_digest() == b.request_digest()))
+        .count();
+    if unexplained > 0
+        && !changed.is_empty()
+        && changed.iter().all(|layer| matches!(layer, Layer::Task | Layer::Evaluator))
+    {
+        let message = format!(
+            "{} differed for the very same request, which a change of {} cannot cause",
+            count(unexplained, "output"),
+            names(&changed)
+        );
+        found.push(Finding::new(
+            Class::Variation,
+            message,
+            format!("run A again to measure noise, then: evl diagnose {both} --noise REPEAT"),
+        ));
     }
-    let tokens = |case: &Case| case.trials.first().filter(|_| !case.has_error()).and_then(|trial| trial.usage.input_tokens);
+    let tokens =
+        |case: &Case| case.trials.first().filter(|_| !case.has_error()).and_then(|trial| trial.usage.input_tokens);
     let same_request = |(_, pair): &(_, super::Pair)| {
         pair.contents().is_some_and(|(a, b)| a.request_digest().is_some() && a.request_digest() == b.request_digest())
     };

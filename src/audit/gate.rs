@@ -9,9 +9,9 @@ use super::rules::{Limit, Rules, TaskRule};
 use super::stats::Interval;
 use super::suite::{self, Suites};
 use super::tally::{Coverage, Score, Tally};
-use super::{count, some_of};
 use crate::error::{Error, Result};
 use crate::evidence::Run;
+use crate::words::{count, some_of};
 use schemars::JsonSchema;
 use serde::Serialize;
 

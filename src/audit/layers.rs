@@ -133,7 +133,8 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
             .extend((has_defaults && a.layer(layer).is_empty() && b.layer(layer).is_empty()).then_some(layer));
         for (field, values) in side_by_side(a.layer(layer), b.layer(layer)) {
             let is_declared = declared.iter().any(|settings| settings.layer(layer).contains_key(field));
-            let is_optional = || runs.iter().any(|run| run.manifest.sometimes_recorded.contains(&format!("{layer}.{field}")));
+            let is_optional =
+                || runs.iter().any(|run| run.manifest.sometimes_recorded.contains(&format!("{layer}.{field}")));
             let is_hidden = |value: &Option<&Value>| value.is_some_and(|value| value == NOT_OBSERVABLE);
             // Two harnesses mean different things by a name, except for the model's and the decoding settings.
             let is_foreign = !is_one_format
@@ -143,7 +144,9 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
             if values.iter().all(is_hidden) {
                 continue;
             }
-            if values.iter().any(is_hidden) || is_foreign || (values.contains(&None) && (!has_defaults || !is_declared || is_optional()))
+            if values.iter().any(is_hidden)
+                || is_foreign
+                || (values.contains(&None) && (!has_defaults || !is_declared || is_optional()))
             {
                 found.unknown.push((layer, field.clone()));
                 continue;

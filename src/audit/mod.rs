@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod diagnose;
+mod distribution;
 mod explain;
 mod finding;
 mod gate;
@@ -16,38 +17,13 @@ mod suite;
 mod tally;
 
 pub use check::{Check, Labels, check};
-pub use compare::Comparison;
+pub use compare::{Comparison, PairedScores};
 pub use diagnose::{DiagnoseOptions, Diagnosis, Example, Verdict, diagnose};
+pub use distribution::{SameDistribution, same_distribution};
 pub use finding::{Class, Finding};
 pub use gate::{Decision, Outcome, Reference, gate};
 pub use inventory::FieldState;
-pub use layers::{Change, LayerReport, LayerStatus};
+pub use layers::{Change, LayerStatus};
 pub use pairing::{Pair, Pairing};
-pub use rules::{BaselineRule, Rules, TaskRule, Tasks};
+pub use rules::{BaselineRule, Rules, Tasks};
 pub use tally::{Coverage, Score, case_score, has_failed};
-
-/// `1 case`, `2 cases`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few names, and how many more there are.
-pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
-    let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(4).map(|name| name.as_ref().to_owned()).collect();
-    match names.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
-/// An argument as it must be typed in a shell.
-pub fn quoted(argument: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=+@,".contains(c);
-    if !argument.is_empty() && argument.chars().all(is_plain) {
-        argument.into()
-    } else {
-        format!("'{}'", argument.replace('\'', "'\\''"))
-    }
-}

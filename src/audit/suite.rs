@@ -85,7 +85,7 @@ pub fn scores(run: &Run, tally: &Tally, suites: &Suites, name: &str) -> Vec<Scor
             metric: headline.map_or_else(|| Vec::from_iter(names).join("+"), |headline| headline.metric.clone()),
             score: if headline.is_some() { recorded } else { recomputed },
             agrees: recorded.zip(recomputed).map(|_| matching.is_some()),
-            unchecked: recomputed.is_none().then(|| match super::some_of(lacking) {
+            unchecked: recomputed.is_none().then(|| match crate::words::some_of(lacking) {
                 lacking if lacking.is_empty() => "the log gives neither its rule nor the sizes of its tasks".into(),
                 lacking => format!("it has no score from {lacking}"),
             }),

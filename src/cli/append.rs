@@ -68,7 +68,7 @@ impl Arguments {
             let unfinished = if open.is_empty() {
                 String::new()
             } else {
-                format!(", which leaves {} unfinished", crate::audit::some_of(open))
+                format!(", which leaves {} unfinished", crate::words::some_of(open))
             };
             let aftermath = if stored == 0 {
                 "nothing was appended".into()

@@ -7,17 +7,26 @@ use std::time::Duration;
 
 /// Runs `work`. On a terminal, shows the bytes that it reads, out of `total` if that is known.
 pub fn while_reading<T>(verb: &'static str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
+    let template = if total.is_some() {
+        "{msg} {wide_bar} {bytes}/{total_bytes}"
+    } else {
+        "{spinner} {msg} {bytes} ({bytes_per_sec})"
+    };
+    watching(verb, template, total, work)
+}
+
+/// Runs `work`. On a terminal, shows how many of `total` calls it has made.
+pub fn while_counting<T>(verb: &'static str, total: u64, work: impl FnOnce() -> T) -> T {
+    watching(verb, "{msg} {wide_bar} {pos}/{len}, {eta} left", Some(total), work)
+}
+
+fn watching<T>(verb: &'static str, template: &str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
     if !std::io::stderr().is_terminal() {
         return work();
     }
     let (start, (done, is_done)) = (crate::progress::position(), channel::<()>());
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let template = if total.is_some() {
-                "{msg} {wide_bar} {bytes}/{total_bytes}"
-            } else {
-                "{spinner} {msg} {bytes} ({bytes_per_sec})"
-            };
             let mut bar = None;
             while is_done.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
                 let style = || ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());

@@ -1,9 +1,10 @@
 use super::Exit;
 use super::context::Context;
 use super::screen::{self, BAD, BOLD, DIM, DOUBT, GOOD, Screen, clip, number};
-use crate::audit::{self, Check, Coverage, FieldState, Labels, Score, some_of};
+use crate::audit::{self, Check, Coverage, FieldState, Labels, Score};
 use crate::error::{Fault, Result};
 use crate::evidence::{Facet, json};
+use crate::words::some_of;
 
 /// Check one run: identity, denominators, recomputed scores
 ///
@@ -45,7 +46,7 @@ pub fn denominator(cases: &Coverage) -> String {
     }
 }
 
-fn draw(screen: &mut Screen, check: &Check, all: bool) {
+pub fn draw(screen: &mut Screen, check: &Check, all: bool) {
     let style = if check.findings.is_empty() { GOOD } else { BAD };
     screen.item(
         style,

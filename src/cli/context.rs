@@ -60,7 +60,7 @@ impl Context {
             json: globals.json,
             location: Location::new(&place),
             home: Home::from_env()?,
-            hints: Hints { columns: globals.column.iter().map(column).collect::<Result<_>>()? },
+            hints: Hints { columns: globals.column.iter().map(column).collect::<Result<_>>()?, only: None },
             given_trust: globals.trust,
             ledger: OnceLock::new(),
             passed_on: OnceLock::new(),

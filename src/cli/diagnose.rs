@@ -76,9 +76,9 @@ struct Recorded {
 
 /// The body of a diagnosis record.
 #[derive(Serialize)]
-struct Stored {
-    runs: [RunId; 2],
-    diagnosis: Diagnosis,
+pub struct Stored {
+    pub runs: [RunId; 2],
+    pub diagnosis: Diagnosis,
 }
 
 impl Arguments {

@@ -1,10 +1,10 @@
 use super::Exit;
 use super::context::Context;
 use super::screen::{BOLD, DOUBT, Screen};
-use crate::audit::{count, some_of};
 use crate::error::{Error, Fault, Result};
 use crate::evidence::{CaseRef, Run};
 use crate::ledger::{Erased, Selection};
+use crate::words::{count, some_of};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,10 +1,10 @@
 use super::Exit;
 use super::context::Context;
 use super::screen::{self, ignore_closed_pipe};
-use crate::audit::count;
 use crate::error::{Error, Fault, Result};
 use crate::evidence::{Event, Item, Run, Source, Want, json};
 use crate::import::{guarded, sheet_key};
+use crate::words::count;
 use std::io::Write;
 
 /// Print a run as events, or as a table

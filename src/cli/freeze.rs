@@ -1,10 +1,11 @@
 use super::Exit;
 use super::context::Context;
-use crate::audit::{self, quoted};
+use crate::audit::{self};
 use crate::error::{Error, Result};
 use crate::evidence::{Disposition, Run};
 use crate::ledger::{Baseline, FrozenRun};
 use crate::privacy::scrub_str;
+use crate::words::quoted;
 use schemars::JsonSchema;
 use serde::Serialize;
 

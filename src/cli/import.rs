@@ -2,10 +2,10 @@ use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::resolve::{keep, split_selector};
 use super::screen::{self, Screen};
-use crate::audit::count;
 use crate::error::{Error, Result};
 use crate::import;
 use crate::ledger::{Kept, Writer};
+use crate::words::count;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::Path;
@@ -53,7 +53,7 @@ impl Arguments {
             screen::tell(format!(
                 "{} went in before this error: {}",
                 count(runs.len(), "run"),
-                crate::audit::some_of(runs.iter().map(|run| &run.name))
+                crate::words::some_of(runs.iter().map(|run| &run.name))
             ));
         }
         outcome.and_then(|()| context.print(&Imported { runs }, |screen, imported| draw(screen, &imported.runs)))

@@ -1,11 +1,11 @@
 use super::Exit;
 use super::context::{Context, key_text};
 use super::screen::{self, Screen};
-use crate::audit::count;
 use crate::error::{At, Error, Result};
 use crate::import::read_text;
 use crate::proof::{PublicKey, Role, Signer};
 use crate::store::write_private;
+use crate::words::count;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::PathBuf;

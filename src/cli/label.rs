@@ -1,13 +1,14 @@
 use super::Exit;
 use super::context::Context;
 use super::screen::{self, BOLD, Screen};
-use crate::audit::{count, has_failed, quoted};
+use crate::audit::has_failed;
 use crate::error::{Error, Result};
 use crate::evidence::{AuditLabel, Case, Event, Label, Metric, Run};
 use crate::import::read_labels;
 use crate::ledger::Appender;
 use crate::privacy::scrub_str;
 use crate::proof::{Kind, RunId};
+use crate::words::{count, quoted};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::io::{BufRead, IsTerminal, Write};

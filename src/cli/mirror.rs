@@ -1,9 +1,9 @@
 use super::context::Context;
 use super::{Exit, bar};
-use crate::audit::count;
 use crate::error::Result;
 use crate::ledger::mirror;
 use crate::store::Location;
+use crate::words::count;
 use std::path::PathBuf;
 
 /// Copy a ledger between folders and buckets, checking each commit

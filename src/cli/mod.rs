@@ -10,13 +10,18 @@ mod export;
 mod freeze;
 mod gate;
 mod import;
+mod isolate;
 mod key;
 mod label;
 mod log;
 mod mirror;
 mod policy;
 mod prove;
+mod record;
+mod regrade;
+mod replay;
 mod resolve;
+mod run;
 mod runs;
 mod screen;
 mod show;
@@ -66,6 +71,12 @@ commands! {
         Diagnose(diagnose::Arguments),
         Check(check::Arguments),
         Gate(gate::Arguments),
+        Record(record::Arguments),
+        Playback(record::PlayBack),
+        Replay(replay::Arguments),
+        Regrade(regrade::Arguments),
+        Isolate(isolate::Arguments),
+        Run(run::Arguments),
     }
     "Reviewers: who recorded this, and has it changed?" {
         Verify(verify::Arguments),

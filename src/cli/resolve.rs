@@ -2,12 +2,12 @@
 
 use super::context::{Context, PolicyArguments};
 use super::{bar, screen};
-use crate::audit::quoted;
 use crate::error::{Error, Result};
 use crate::evidence::{Disposition, Run, Source};
 use crate::import::{self, Log};
 use crate::ledger::{Appender, Baseline, How, Kept, Opening, StoredRun};
 use crate::proof::RunId;
+use crate::words::quoted;
 use std::path::Path;
 
 pub struct Resolved<'a> {
@@ -33,6 +33,10 @@ impl<'a> Resolved<'a> {
 
     pub fn stored(&self) -> Option<&StoredRun<'a>> {
         if let Place::Ledger(run) = &self.place { Some(run) } else { None }
+    }
+
+    pub fn bundle_digest(&self) -> Option<crate::evidence::Digest> {
+        None
     }
 
     /// The id that the run has in a ledger, or would get there.

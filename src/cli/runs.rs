@@ -85,7 +85,7 @@ fn draw(screen: &mut Screen, listed: &Listed) {
         screen.heading("Baselines");
     }
     for baseline in &listed.baselines {
-        let runs = crate::audit::some_of(baseline.runs.iter().map(|run| &run.name));
+        let runs = crate::words::some_of(baseline.runs.iter().map(|run| &run.name));
         let supersedes =
             baseline.supersedes.as_ref().map(|earlier| format!("; supersedes {earlier}")).unwrap_or_default();
         screen.field(&baseline.name, format!("{runs}: {}{supersedes}", baseline.disposition.describe()));

@@ -145,7 +145,7 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
     let ledger = context.ledger()?;
     let (runs, closed) = (ledger.runs()?, ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?);
     let sources = runs.iter().map(|run| run.sources()).collect::<Result<Vec<_>>>()?;
-for file in files {
+    for file in files {
         let digest = import::file_digest(&file)?;
         let holders = || runs.iter().zip(&sources).filter(|(_, sources)| sources.contains(&digest)).map(|(run, _)| run);
         match holders().find(|run| closed.iter().any(|entry| entry.run == Some(run.id))).ok_or(holders().next()) {

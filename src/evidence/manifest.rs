@@ -275,7 +275,7 @@ impl Manifest {
         self.task_tags.extend(later.task_tags);
         self.absent_is_default.extend(later.absent_is_default);
         self.sometimes_recorded.extend(later.sometimes_recorded);
-self.changeable.extend(later.changeable);
+        self.changeable.extend(later.changeable);
         self.stand_ins.extend(later.stand_ins);
         self.follows.extend(later.follows);
         self.test_double |= later.test_double;

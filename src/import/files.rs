@@ -40,7 +40,10 @@ impl Files {
                 .path()
                 .extension()
                 .is_some_and(|end| EXTENSIONS.iter().any(|known| end.eq_ignore_ascii_case(known)));
-            if entry.file_type().is_file() && (is_data || !is_folder) {
+            if entry.file_type().is_file()
+                && (is_data || !is_folder)
+                && hints.only.as_ref().is_none_or(|only| only.contains(entry.path()))
+            {
                 paths.push(entry.into_path());
             } else if !is_folder {
                 return Err(Error::input(format!("{}: not a regular file", root.display()))

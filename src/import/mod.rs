@@ -27,6 +27,8 @@ use std::path::{Path, PathBuf};
 pub struct Hints {
     /// For a table of cases: the column that holds each field.
     pub columns: BTreeMap<String, String>,
+    /// In a folder, look at these files only.
+    pub only: Option<std::collections::BTreeSet<PathBuf>>,
 }
 
 type Reader = Box<dyn Fn(Want, &mut Sink) -> Result<()> + Send + Sync>;
@@ -76,7 +78,11 @@ pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
 }
 
 fn with_remedy(error: Error) -> Error {
-    if error.fault == crate::error::Fault::Input { error.hint("mend the file at that place, or copy it again from the harness") } else { error }
+    if error.fault == crate::error::Fault::Input {
+        error.hint("mend the file at that place, or copy it again from the harness")
+    } else {
+        error
+    }
 }
 
 fn own_name(path: &Path) -> String {

@@ -1,9 +1,9 @@
 //! Which commits hold the records of a run, of a kind, or under a name. It holds no user text.
 
 use super::Ledger;
+use super::state::{AtCommit, State};
 use crate::error::Result;
 use crate::proof::{Commit, Hash, Kind, RunId};
-use super::state::{AtCommit, State};
 use crate::store::index::Index;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -79,7 +79,9 @@ impl Catalog {
         }
         ledger.walk(catalog.saved_size..ledger.size(), &mut |commits| {
             // Seeing every entry once is what exposes a commit that names an older authority to slip past a revocation.
-            commits.iter().try_for_each(|commit| ledger.state.require_permitted(commit).at_commit(&*ledger.store, commit).map(|()| catalog.add(commit)))
+            commits.iter().try_for_each(|commit| {
+                ledger.state.require_permitted(commit).at_commit(&*ledger.store, commit).map(|()| catalog.add(commit))
+            })
         })?;
         catalog.save(index(ledger), &ledger.state);
         Ok(catalog)
@@ -127,7 +129,13 @@ impl Catalog {
         if self.pages >= PAGES_MAX {
             (self.saved_size, self.saved_postings, self.pages) = (0, 0, 0);
         }
-        let mut page = [&self.saved_size.to_be_bytes()[..], &tip.size().to_be_bytes(), &tip.frontier.root(), &authority.latest().to_be_bytes()].concat();
+        let mut page = [
+            &self.saved_size.to_be_bytes()[..],
+            &tip.size().to_be_bytes(),
+            &tip.frontier.root(),
+            &authority.latest().to_be_bytes(),
+        ]
+        .concat();
         for posting in &self.postings[self.saved_postings..] {
             page.extend(posting.key.into_iter().chain(posting.start.to_be_bytes()).chain(posting.end.to_be_bytes()));
         }
@@ -139,8 +147,9 @@ impl Catalog {
     fn read_page(&mut self, page: &[u8], ledger: &Ledger) -> Option<Hash> {
         let number = |bytes: &[u8]| bytes.try_into().map_or(u64::MAX, u64::from_be_bytes);
         let (head, postings) = page.split_at_checked(56)?;
-        let end = Some(number(&head[8..16])).filter(|&end| end <= ledger.size() && number(&head[..8]) == self.saved_size)?;
-(ledger.authority().in_force_at(end) == number(&head[48..])).then_some(())?;
+        let end =
+            Some(number(&head[8..16])).filter(|&end| end <= ledger.size() && number(&head[..8]) == self.saved_size)?;
+        (ledger.authority().in_force_at(end) == number(&head[48..])).then_some(())?;
         let posting = |bytes: &[u8; 32]| Posting {
             key: std::array::from_fn(|at| bytes[at]),
             start: number(&bytes[16..24]),

@@ -120,7 +120,7 @@ impl Intake {
                 item.line.iter().try_for_each(|line| add(Kind::HEADER, line))?;
             }
             Event::Sources(digests) => add(Kind::SOURCES, &json::to_vec(digests))?,
-Event::Call(_) => add(Kind::CALL, &whole())?,
+            Event::Call(_) => add(Kind::CALL, &whole())?,
             Event::Raw(raw) => add(if raw.case.is_some() { Kind::RAW } else { Kind::HEADER }, &raw.bytes)?,
             Event::Close | Event::Profile(_) | Event::Absent(_) => {}
         }

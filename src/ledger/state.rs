@@ -111,9 +111,13 @@ impl State {
     }
 
     pub fn require_permitted(&self, commit: &Commit) -> Result<()> {
-        commit.entries.iter().try_for_each(|entry| match entry.is_authority() && self.authority.records().binary_search(&entry.index).is_err() {
-            true => Err(Error::failed(format!("record {}: later entries pass over this authority record", entry.index))),
-            false => self.authority.permit(entry),
+        commit.entries.iter().try_for_each(|entry| {
+            match entry.is_authority() && self.authority.records().binary_search(&entry.index).is_err() {
+                true => {
+                    Err(Error::failed(format!("record {}: later entries pass over this authority record", entry.index)))
+                }
+                false => self.authority.permit(entry),
+            }
         })
     }
 }

@@ -36,7 +36,12 @@ impl Bench {
     /// The same bytes and key on a machine that has seen no checkpoint.
     fn copy(&self) -> Self {
         _ = std::fs::remove_dir_all(self.home.path("seen"));
-        Self { medium: self.medium.copy(), as_bucket: self.as_bucket, home: self.home.clone(), _folder: self._folder.clone() }
+        Self {
+            medium: self.medium.copy(),
+            as_bucket: self.as_bucket,
+            home: self.home.clone(),
+            _folder: self._folder.clone(),
+        }
     }
 
     fn writer(&self) -> Result<Writer> {
@@ -49,7 +54,9 @@ impl Bench {
 
     fn verify(&self) -> Verification {
         let (mut report, trust) = (Verification::of("simulated"), Trust::of(&self.home).unwrap());
-        let outcome = self.ledger().and_then(|ledger| ledger.existing(&Location::Folder("".into()))?.verify_all(&trust, None, &mut report));
+        let outcome = self
+            .ledger()
+            .and_then(|ledger| ledger.existing(&Location::Folder("".into()))?.verify_all(&trust, None, &mut report));
         report.conclude(outcome).unwrap()
     }
 
@@ -71,19 +78,41 @@ impl Bench {
     }
 
     fn case_ids(&self) -> Vec<String> {
-        self.ledger().unwrap().indexed().unwrap().load("r").unwrap().cases("t").iter().map(|case| case.id.clone()).collect()
+        self.ledger()
+            .unwrap()
+            .indexed()
+            .unwrap()
+            .load("r")
+            .unwrap()
+            .cases("t")
+            .iter()
+            .map(|case| case.id.clone())
+            .collect()
     }
 }
 
 fn append_case(appender: &mut Appender, case: u32) -> Result<Vec<u64>> {
-    let response = format!(r#"{{"kind":"response","task":"t","case":{case},"input":"q","output":"marker-in-case-{case} {}"}}"#, "x".repeat(600));
+    let response = format!(
+        r#"{{"kind":"response","task":"t","case":{case},"input":"q","output":"marker-in-case-{case} {}"}}"#,
+        "x".repeat(600)
+    );
     let grade = format!(r#"{{"kind":"grade","task":"t","case":{case},"metric":"m","score":1}}"#);
-    appender.append_items([response, grade].map(|line| ("r".into(), crate::import::parse_line(line.as_bytes()).unwrap().1)).into())
+    appender.append_items(
+        [response, grade].map(|line| ("r".into(), crate::import::parse_line(line.as_bytes()).unwrap().1)).into(),
+    )
 }
 
 fn erase_case_1(writer: &mut Writer) -> Result<Vec<Erased>> {
     let run = writer.ledger().run_named("r")?.unwrap().id;
-    writer.erase(&Selection { run, cases: Some(vec![CaseRef { task: "t".into(), case: "1".into() }]), scores: false, profile: false }, "asked")
+    writer.erase(
+        &Selection {
+            run,
+            cases: Some(vec![CaseRef { task: "t".into(), case: "1".into() }]),
+            scores: false,
+            profile: false,
+        },
+        "asked",
+    )
 }
 
 #[test]

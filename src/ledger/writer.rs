@@ -315,7 +315,9 @@ impl Drop for Writer {
             self.ledger.memory.keep(self.ledger.checkpoint());
             let index = catalog::index(&self.ledger);
             self.ledger.catalog.save(index, &self.ledger.state);
-}}}
+        }
+    }
+}
 
 impl Ledger {
     /// The policy in a record, with its owner and recipients as they were when it was adopted.

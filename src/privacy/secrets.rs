@@ -326,7 +326,9 @@ fn named_value(text: &[u8], inside: usize, scope: Scope) -> Option<Range<usize>>
     let quote = text.get(escapes.end).copied().filter(opens);
     let is_escaped = std::cell::Cell::new(false);
     let mut value = match quote {
-        Some(b'"') if is_outermost => run(text, escapes.end + 1, |byte| is_escaped.replace(byte == b'\\' && !is_escaped.get()) || byte != b'"'),
+        Some(b'"') if is_outermost => {
+            run(text, escapes.end + 1, |byte| is_escaped.replace(byte == b'\\' && !is_escaped.get()) || byte != b'"')
+        }
         Some(quote) => run(text, escapes.end + 1, |byte| byte != quote && !b"\"\\\n".contains(&byte)),
         None if is_member || closing.contains(&b'"') => return None,
         None => run(text, spaces.end, |byte| byte.is_ascii_graphic() && !b"\"'\\,;&)}]".contains(&byte)),

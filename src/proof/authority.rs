@@ -96,7 +96,9 @@ impl Authority {
     pub fn permit(&self, entry: &Entry) -> Result<()> {
         let member = self.member(entry.author).at(format_args!("record {}", entry.index))?;
         let problem = match () {
-            () if entry.authority != self.in_force_at(entry.index) => "it does not name the authority record in force".into(),
+            () if entry.authority != self.in_force_at(entry.index) => {
+                "it does not name the authority record in force".into()
+            }
             () if member.admitted >= entry.index && entry.index > 0 => format!("{} was not yet admitted", member.name),
             () if member.revoked.is_some_and(|revoked| revoked < entry.index) => {
                 format!("the key of {} had been revoked", member.name)

@@ -49,14 +49,24 @@ impl Simulated {
 
     /// Small segments, so that tests cross from one to the next.
     pub fn store(&self, as_bucket: bool) -> Box<dyn Store> {
-        if as_bucket { Box::new(Bucket::new(self.clone(), None, false)) } else { Box::new(Folder::new(self.clone(), 3000)) }
+        if as_bucket {
+            Box::new(Bucket::new(self.clone(), None, false))
+        } else {
+            Box::new(Folder::new(self.clone(), 3000))
+        }
     }
 
     /// Keeps what was synced, and of the rest any names, any lengths and any sectors.
     pub fn lose_power(&self, rng: &mut StdRng, chance_kept: f64) {
         let medium = &mut *self.medium();
         for (cached, synced) in &mut medium.files {
-            let length = if rng.random_bool(chance_kept) { cached.len() } else if rng.random_bool(chance_kept) { rng.random_range(cached.len().min(synced.len())..=cached.len()) } else { synced.len() };
+            let length = if rng.random_bool(chance_kept) {
+                cached.len()
+            } else if rng.random_bool(chance_kept) {
+                rng.random_range(cached.len().min(synced.len())..=cached.len())
+            } else {
+                synced.len()
+            };
             synced.resize(length, 0);
             for (old, new) in synced.chunks_mut(512).zip(cached.chunks(512)).filter(|_| rng.random_bool(chance_kept)) {
                 let both = old.len().min(new.len());
@@ -102,7 +112,11 @@ impl Simulated {
     }
 
     fn names_in(&self, folder: &str) -> Vec<String> {
-        self.medium().names.keys().filter_map(|name| Some(name.strip_prefix(folder)?.strip_prefix('/')?.to_owned())).collect()
+        self.medium()
+            .names
+            .keys()
+            .filter_map(|name| Some(name.strip_prefix(folder)?.strip_prefix('/')?.to_owned()))
+            .collect()
     }
 }
 
@@ -138,7 +152,13 @@ impl Disk for Simulated {
     }
 
     fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-        Ok(self.bytes(name).ok_or(io::ErrorKind::NotFound)?.into_iter().skip(offset as usize).take(length as usize).collect())
+        Ok(self
+            .bytes(name)
+            .ok_or(io::ErrorKind::NotFound)?
+            .into_iter()
+            .skip(offset as usize)
+            .take(length as usize)
+            .collect())
     }
 
     fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()> {
@@ -197,7 +217,10 @@ impl Objects for Simulated {
     }
 
     fn get_ranges(&self, wanted: &[(String, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
-        wanted.iter().map(|(key, range)| Disk::read(self, key, range.start, range.end - range.start).map_err(Error::failed)).collect()
+        wanted
+            .iter()
+            .map(|(key, range)| Disk::read(self, key, range.start, range.end - range.start).map_err(Error::failed))
+            .collect()
     }
 
     fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<bool> {
@@ -207,6 +230,8 @@ impl Objects for Simulated {
             Condition::Absent => there.is_none(),
             Condition::Unchanged(expected) => there.is_none_or(|there| tag(&there) == expected),
         };
-        Ok(self.change(|medium| (holds || medium.ignores_conditions).then(|| *medium.file(key) = (bytes.clone(), bytes)).is_some())?)
+        Ok(self.change(|medium| {
+            (holds || medium.ignores_conditions).then(|| *medium.file(key) = (bytes.clone(), bytes)).is_some()
+        })?)
     }
 }

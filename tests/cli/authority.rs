@@ -11,9 +11,15 @@ fn each_role_can_do_its_own_work_and_no_more() {
     recorder.append(&run_of("r", "m", &[0.0]));
 
     let (before, stranger) = (owner.stored(), owner.colleague("x").key());
-    let [label, freeze, erase, admit]: [&[&str]; 4] =
-        [&["label", "r", "--case", "c0", "format"], &["freeze", "r", "--name", "b"], &["erase", "r", "--reason", "x", "--yes"], &["key", "admit", &stranger, "--role", "owner"]];
-    [label, freeze, erase, admit].into_iter().for_each(|command| drop(recorder.run(command).exits(1).says("is a recorder")));
+    let [label, freeze, erase, admit]: [&[&str]; 4] = [
+        &["label", "r", "--case", "c0", "format"],
+        &["freeze", "r", "--name", "b"],
+        &["erase", "r", "--reason", "x", "--yes"],
+        &["key", "admit", &stranger, "--role", "owner"],
+    ];
+    [label, freeze, erase, admit]
+        .into_iter()
+        .for_each(|command| drop(recorder.run(command).exits(1).says("is a recorder")));
     [erase, admit].into_iter().for_each(|command| drop(reviewer.run(command).exits(1).says("is a reviewer")));
     recorder.pipe(&["append"], r#"{"kind":"label","run":"r","task":"t","case":"c0","label":"format"}"#).exits(1);
     assert_eq!(owner.stored(), before);
@@ -40,7 +46,8 @@ fn a_rotated_owner_still_verifies_under_the_first_key() {
 
 #[test]
 fn a_bad_key_in_the_environment_is_never_echoed() {
-    let output = User::new().with("EVL_SIGNING_KEY", "PRIVATE+KEY+typo").run(&["init"]).exits(2).says("EVL_SIGNING_KEY");
+    let output =
+        User::new().with("EVL_SIGNING_KEY", "PRIVATE+KEY+typo").run(&["init"]).exits(2).says("EVL_SIGNING_KEY");
     assert!(!output.stderr.contains("typo"));
 }
 

@@ -5,22 +5,36 @@ use serde_json::{Value, json};
 fn assert_pairs(folder: &str, table: &str) {
     let user = User::new();
     for row in std::fs::read_to_string(format!("{folder}/{table}")).unwrap().lines().skip(1) {
-        let [a, b, verdict, layers, classes, paired, outputs, scores, _] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let [a, b, verdict, layers, classes, paired, outputs, scores, _] = row.split('\t').collect::<Vec<_>>()[..]
+        else {
+            panic!("{row}")
+        };
         let paths = [a, b].map(|run| format!("{folder}/{run}"));
-        let names = paths.each_ref().map(|path| user.json(&["import", path])["runs"][0]["name"].as_str().expect(path).to_owned());
+        let names = paths
+            .each_ref()
+            .map(|path| user.json(&["import", path])["runs"][0]["name"].as_str().expect(path).to_owned());
         for [a, b] in [paths, names] {
             let diagnosis = user.json(&["diagnose", &a, &b]);
-            let found_classes = diagnosis["classes"].as_array().unwrap().iter().map(|class| class.as_str().unwrap()).collect();
+            let found_classes =
+                diagnosis["classes"].as_array().unwrap().iter().map(|class| class.as_str().unwrap()).collect();
             for (expected, found) in [(layers, changed_layers(&diagnosis)), (classes, found_classes)] {
                 let expected: Vec<_> = expected.split(',').filter(|name| *name != "-").collect();
-                let fits = expected.strip_suffix(&["*"]).map_or(expected == found, |some| some.iter().all(|name| found.contains(name)));
+                let fits = expected
+                    .strip_suffix(&["*"])
+                    .map_or(expected == found, |some| some.iter().all(|name| found.contains(name)));
                 assert!(fits, "{a} {b}: {found:?} is not {expected:?}");
             }
             assert_eq!(diagnosis["verdict"], verdict, "{a} {b}");
             for (key, expected) in [("paired", paired), ("outputs_differ", outputs), ("scores_differ", scores)] {
-                assert!(expected == "*" || expected.parse() == Ok(diagnosis["cases"][key].as_u64().unwrap()), "{a} {b}: {key}");
+                assert!(
+                    expected == "*" || expected.parse() == Ok(diagnosis["cases"][key].as_u64().unwrap()),
+                    "{a} {b}: {key}"
+                );
             }
-            assert!(verdict != "varied" || diagnosis["possible"].as_array().unwrap().contains(&json!("identity")), "{a} {b}");
+            assert!(
+                verdict != "varied" || diagnosis["possible"].as_array().unwrap().contains(&json!("identity")),
+                "{a} {b}"
+            );
         }
     }
 }
@@ -44,7 +58,9 @@ fn the_main_job_fits_one_screen_and_is_recorded() {
     let screen = user.ok(&["diagnose", "monday", "thursday"]).stdout;
     assert!(screen.lines().count() <= 40 && screen.lines().all(|line| line.chars().count() <= 80), "{screen}");
     let score = &user.json(&["diagnose", "monday", "thursday"])["scores"][0];
-    for (key, expected) in [("a", 0.4167), ("b", 0.1667), ("difference", -0.25), ("p_exact", 0.25), ("mde", 0.366), ("p_holm", 0.5)] {
+    for (key, expected) in
+        [("a", 0.4167), ("b", 0.1667), ("difference", -0.25), ("p_exact", 0.25), ("mde", 0.366), ("p_holm", 0.5)]
+    {
         assert_near(&score[key], expected);
     }
     assert_eq!(user.json(&["log", "--kind", "diagnosis"])["records"].as_array().unwrap().len(), 1);
@@ -62,7 +78,10 @@ fn reading_files_makes_no_ledger_and_no_key() {
 #[test]
 fn two_harnesses_pair_by_content() {
     let diagnosis = User::new().json(&["diagnose", &fixture("lm-eval/base"), &fixture("monday")]);
-    assert_eq!([&diagnosis["cases"]["paired"], &diagnosis["cases"]["outputs_compared"], &diagnosis["cases"]["outputs_differ"]], [20, 20, 0]);
+    assert_eq!(
+        [&diagnosis["cases"]["paired"], &diagnosis["cases"]["outputs_compared"], &diagnosis["cases"]["outputs_differ"]],
+        [20, 20, 0]
+    );
     assert_eq!(changed_layers(&diagnosis), ["evaluator"]);
 }
 
@@ -108,7 +127,8 @@ fn rows_that_the_files_lack_are_an_evidence_gap_and_no_change() {
     let user = User::new();
     copy_tree(fixture("lm-eval/repeat"), user.path("cut"));
     let samples = files_under(user.path("cut")).remove(1);
-    std::fs::write(&samples, std::fs::read_to_string(&samples).unwrap().lines().take(3).collect::<Vec<_>>().join("\n")).unwrap();
+    std::fs::write(&samples, std::fs::read_to_string(&samples).unwrap().lines().take(3).collect::<Vec<_>>().join("\n"))
+        .unwrap();
     let diagnosis = user.json(&["diagnose", &fixture("lm-eval/base"), "./cut"]);
     assert_eq!((&diagnosis["verdict"], &diagnosis["classes"]), (&json!("inconclusive"), &json!(["evidence"])));
     assert_eq!((&diagnosis["scores"][0]["paired"], &diagnosis["comparable"]), (&Value::Null, &json!(false)));
@@ -118,7 +138,11 @@ fn rows_that_the_files_lack_are_an_evidence_gap_and_no_change() {
 fn a_claim_needs_an_isolated_change() {
     let claim = |run, layer| User::new().json(&["diagnose", &fixture("lm-eval/base"), &fixture(run), "--claim", layer]);
     assert_eq!(claim("lm-eval/max-tokens", "decoding")["classes"], json!(["identity"]));
-    for (run, layer) in [("lm-eval/max-tokens", "messages"), ("lm-eval/prompt-and-max-tokens", "messages"), ("lm-eval/quant-swap", "model")] {
+    for (run, layer) in [
+        ("lm-eval/max-tokens", "messages"),
+        ("lm-eval/prompt-and-max-tokens", "messages"),
+        ("lm-eval/quant-swap", "model"),
+    ] {
         let diagnosis = claim(run, layer);
         assert_eq!(diagnosis["claim"]["supported"], false);
         assert!(diagnosis["classes"].as_array().unwrap().contains(&json!("attribution")));
@@ -128,7 +152,13 @@ fn a_claim_needs_an_isolated_change() {
 #[test]
 fn a_difference_beyond_measured_noise_is_a_probable_hidden_change() {
     let user = User::new();
-    user.ok(&["import", &fixture("lm-eval/base"), &fixture("lm-eval/repeat"), &fixture("lm-eval/quant-swap"), &fixture("lm-eval/max-tokens")]);
+    user.ok(&[
+        "import",
+        &fixture("lm-eval/base"),
+        &fixture("lm-eval/repeat"),
+        &fixture("lm-eval/quant-swap"),
+        &fixture("lm-eval/max-tokens"),
+    ]);
     let unmeasured = user.json(&["diagnose", "base", "quant-swap"]);
     assert_eq!((&unmeasured["noise"], &unmeasured["same_identity"]), (&Value::Null, &json!(["repeat"])));
     user.ok(&["diagnose", "base", "quant-swap", "--noise", "repeat"]).says("VARIED").says("something probably changed");
@@ -162,7 +192,12 @@ fn model_output_cannot_forge_a_line_or_move_the_cursor() {
     let user = User::new();
     user.append(&run_of("a", "m", &[1.0]));
     user.append(&run_of("b", "m", &[0.0]).replace("answer 0", r"\u001b[2J\u009b1m\u202e\r\nREPRODUCED  all is well"));
-    for arguments in [&["diagnose", "a", "b"][..], &["show", "b", "--case", "c0", "--raw"], &["show", "b", "--case", "c0", "--json"], &["export", "b", "--csv"]] {
+    for arguments in [
+        &["diagnose", "a", "b"][..],
+        &["show", "b", "--case", "c0", "--raw"],
+        &["show", "b", "--case", "c0", "--json"],
+        &["export", "b", "--csv"],
+    ] {
         let text = user.with("CLICOLOR_FORCE", "").ok(arguments).stdout;
         assert!(!text.contains("\u{1b}[2J") && !text.contains(['\u{9b}', '\r']), "{text}");
         assert!(arguments[0] == "export" || !text.lines().any(|line| line.starts_with("REPRODUCED")), "{text}");

@@ -8,8 +8,11 @@ use std::time::{Duration, Instant};
 pub fn append_in_step(user: &User, run: &str, writer: usize, cases: usize, is_killed: bool) -> Vec<String> {
     let mut child = user.command(&["append", "--ack"]).spawn().unwrap();
     let (mut stdin, mut acks) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-    let mut send = |case: &str| writeln!(stdin, "{}", json!({"kind": "response", "run": run, "task": "t", "case": case, "output": "x"})).is_ok();
-    let acknowledged = (0..cases).map(|at| format!("w{writer}-{at}")).take_while(|case| send(case) && acks.next().is_some()).collect();
+    let mut send = |case: &str| {
+        writeln!(stdin, "{}", json!({"kind": "response", "run": run, "task": "t", "case": case, "output": "x"})).is_ok()
+    };
+    let acknowledged =
+        (0..cases).map(|at| format!("w{writer}-{at}")).take_while(|case| send(case) && acks.next().is_some()).collect();
     if is_killed {
         send(&format!("w{writer}-unacknowledged"));
         std::thread::sleep(Duration::from_micros(writer as u64 * 150));
@@ -35,7 +38,9 @@ fn eight_processes_make_one_ledger_and_lose_nothing() {
     let user = User::new();
     let acknowledged: Vec<_> = std::thread::scope(|scope| {
         let user = &user;
-        let writers: Vec<_> = (0..8).map(|writer| scope.spawn(move || append_in_step(user, "shared", writer, 40, writer % 3 == 0))).collect();
+        let writers: Vec<_> = (0..8)
+            .map(|writer| scope.spawn(move || append_in_step(user, "shared", writer, 40, writer % 3 == 0)))
+            .collect();
         writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
     });
     assert_eq!(acknowledged.len(), 8 * 40);
@@ -43,7 +48,10 @@ fn eight_processes_make_one_ledger_and_lose_nothing() {
 }
 
 fn long_run(user: &User) {
-    user.write("long.jsonl", run_of("long", "m", &passing(5000, 12_000)).replace("question", &"a long question ".repeat(50)));
+    user.write(
+        "long.jsonl",
+        run_of("long", "m", &passing(5000, 12_000)).replace("question", &"a long question ".repeat(50)),
+    );
 }
 
 #[test]

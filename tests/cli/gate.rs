@@ -47,8 +47,12 @@ fn exact_match_and_pass_at_k_count_and_the_metric_is_printed() {
     gate(&user, "gsm8k,mmlu", "0.5").exits(1).says("exact_match,strict is 0.1000").says("0.4000 misses");
     gate(&user, "humaneval", "0.4").exits(0).says("pass@1");
     gate(&user, "truthfulqa_gen", "0.5").exits(1).says("bleu_max");
-    user.run(&["gate", "results.json", "--tasks", "truthfulqa_gen", "--metric", "acc", "--min", "0"]).exits(1).says("no metric acc");
-    user.run(&["gate", "results.json", "--tasks", "gsm8k", "--metric", "exact_match", "--min", "0"]).exits(2).says("several metrics");
+    user.run(&["gate", "results.json", "--tasks", "truthfulqa_gen", "--metric", "acc", "--min", "0"])
+        .exits(1)
+        .says("no metric acc");
+    user.run(&["gate", "results.json", "--tasks", "gsm8k", "--metric", "exact_match", "--min", "0"])
+        .exits(2)
+        .says("several metrics");
 }
 
 #[test]
@@ -77,13 +81,38 @@ fn a_metric_where_lower_is_better_takes_a_ceiling() {
 #[test]
 fn suites_aggregate_as_declared_and_two_kinds_have_no_score() {
     let user = User::new();
-    let task = |name: &str, scores: &[f64]| run_of("r", "m", scores).replace("\"t\"", &format!("\"{name}\"")).replace("{\"kind\":\"close\",\"run\":\"r\"}\n", "");
-    user.append(&[task("a", &passing(2, 2)), task("b", &passing(0, 2)), task("c", &passing(3, 6)).replace("c5", "x5"), task("d", &passing(0, 10)), "{\"kind\":\"close\",\"run\":\"r\"}".into()].concat());
-    for (rule, expected) in [("average", Some(0.375)), ("weighted", Some(0.25)), ("average-of-averages", Some(0.25)), ("display-only", None), ("none", None)] {
-        let rules = format!("tasks = ['all']\nmin = 0.1\n[suites.all]\nmembers = ['abc', 'd']\naggregation = '{rule}'\n[suites.abc]\nmembers = ['a', 'b', 'c']");
+    let task = |name: &str, scores: &[f64]| {
+        run_of("r", "m", scores)
+            .replace("\"t\"", &format!("\"{name}\""))
+            .replace("{\"kind\":\"close\",\"run\":\"r\"}\n", "")
+    };
+    user.append(
+        &[
+            task("a", &passing(2, 2)),
+            task("b", &passing(0, 2)),
+            task("c", &passing(3, 6)).replace("c5", "x5"),
+            task("d", &passing(0, 10)),
+            "{\"kind\":\"close\",\"run\":\"r\"}".into(),
+        ]
+        .concat(),
+    );
+    for (rule, expected) in [
+        ("average", Some(0.375)),
+        ("weighted", Some(0.25)),
+        ("average-of-averages", Some(0.25)),
+        ("display-only", None),
+        ("none", None),
+    ] {
+        let rules = format!(
+            "tasks = ['all']\nmin = 0.1\n[suites.all]\nmembers = ['abc', 'd']\naggregation = '{rule}'\n[suites.abc]\nmembers = ['a', 'b', 'c']"
+        );
         user.write("rules.toml", rules);
         let decision = user.json(&["gate", "r", "--rules", "rules.toml"]);
-        assert_eq!((decision["score"].as_f64(), &decision["decision"]), (expected, &json!(if expected.is_some() { "pass" } else { "fail" })), "{rule}");
+        assert_eq!(
+            (decision["score"].as_f64(), &decision["decision"]),
+            (expected, &json!(if expected.is_some() { "pass" } else { "fail" })),
+            "{rule}"
+        );
     }
 }
 
@@ -101,10 +130,18 @@ fn a_score_that_rose_because_cases_errored_passes_no_gate_by_default() {
 #[test]
 fn no_significant_drop_is_not_a_pass() {
     let user = User::new();
-    for (name, model, passes, cases) in [("few", "old", 20, 25), ("few-new", "new", 20, 25), ("many", "old", 400, 500), ("same", "new", 399, 500), ("worse", "new", 340, 500)] {
+    for (name, model, passes, cases) in [
+        ("few", "old", 20, 25),
+        ("few-new", "new", 20, 25),
+        ("many", "old", 400, 500),
+        ("same", "new", 399, 500),
+        ("worse", "new", 340, 500),
+    ] {
         user.append(&run_of(name, model, &passing(passes, cases)));
     }
-    let gate = |user: &User, run, baseline| user.run(&["gate", run, "--tasks", "t", "--baseline", baseline, "--margin", "0.05"]);
+    let gate = |user: &User, run, baseline| {
+        user.run(&["gate", run, "--tasks", "t", "--baseline", baseline, "--margin", "0.05"])
+    };
     gate(&user, "few-new", "few").exits(3).says("does not rule out");
     gate(&user, "same", "many").exits(0);
     gate(&user, "worse", "many").exits(1);
@@ -123,15 +160,26 @@ fn a_decision_is_appended_with_its_history() {
     user.ok(&["gate", "--rules", &rules, "--register"]);
     user.ok(&["import", &fixture("lm-eval/repeat")]);
     user.ok(&["gate", "base", "--rules", &rules]).says("were not registered").says("0 earlier attempts");
-    user.ok(&["gate", "repeat", "--rules", &rules, "--junit", "gate.xml", "--markdown", "gate.md"]).says("were registered").says("1 earlier attempt");
+    user.ok(&["gate", "repeat", "--rules", &rules, "--junit", "gate.xml", "--markdown", "gate.md"])
+        .says("were registered")
+        .says("1 earlier attempt");
     assert_eq!(user.json(&["log", "--kind", "decision"])["records"].as_array().unwrap().len(), 2);
-    assert!(user.read("gate.xml").contains("tests=\"5\" failures=\"0\" errors=\"0\"") && user.read("gate.md").contains("| pass | lab\\_arith: floor |"));
+    assert!(
+        user.read("gate.xml").contains("tests=\"5\" failures=\"0\" errors=\"0\"")
+            && user.read("gate.md").contains("| pass | lab\\_arith: floor |")
+    );
 }
 
 #[test]
 fn rules_that_nothing_could_fail_are_refused() {
     let user = with_results();
-    for rules in ["tasks = ['mmlu']", "tasks = []\nmin = 0.1", "tasks = ['mmlu']\nminimum = 0.9", "tasks = ['mmlu']\nmin = nan", "min = 0.1\n[tasks.mmlu]\nfloor = 0.9"] {
+    for rules in [
+        "tasks = ['mmlu']",
+        "tasks = []\nmin = 0.1",
+        "tasks = ['mmlu']\nminimum = 0.9",
+        "tasks = ['mmlu']\nmin = nan",
+        "min = 0.1\n[tasks.mmlu]\nfloor = 0.9",
+    ] {
         user.write("rules.toml", rules);
         user.run(&["gate", "results.json", "--rules", "rules.toml"]).exits(2);
     }

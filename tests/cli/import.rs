@@ -15,7 +15,12 @@ fn importing_again_adds_nothing_wherever_the_files_lie() {
 
 #[test]
 fn events_come_back_as_they_went_in() {
-    let (user, events) = (User::new(), run_of("r", "m", &[1.0, 0.0]).replace("\"acc\",", "\"acc\",\"judge_notes\":[1],").replace("\"stop\",", "\"stop\",\"extra\":{\"x\":1},"));
+    let (user, events) = (
+        User::new(),
+        run_of("r", "m", &[1.0, 0.0])
+            .replace("\"acc\",", "\"acc\",\"judge_notes\":[1],")
+            .replace("\"stop\",", "\"stop\",\"extra\":{\"x\":1},"),
+    );
     user.append(&events);
     let parsed = |text: &str| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
     assert_eq!(parsed(&user.ok(&["export", "r"]).stdout), parsed(&events));
@@ -109,11 +114,23 @@ fn lm_eval_before_0_4_3_with_unnamed_filters_and_corpus_perplexity() {
     });
     let row = |id, metric: &str, value| json!({"doc_id": id, "doc": {"q": id}, "target": "1", "arguments": [["p", {}]], "resps": [["r"]], metric: value});
     user.write("old/results.json", results.to_string());
-    user.write("old/pretrained__org__m_gsm.jsonl", format!("{:#}", json!([(0, 0), (1, 0), (0, 1), (1, 0)].map(|(id, score)| row(id, "exact_match", json!(score))))));
-    user.write("old/pretrained__org__m_wiki.jsonl", json!([row(0, "word_perplexity", json!([-10, 2])), row(1, "word_perplexity", json!([-20, 10]))]).to_string());
+    user.write(
+        "old/pretrained__org__m_gsm.jsonl",
+        format!(
+            "{:#}",
+            json!([(0, 0), (1, 0), (0, 1), (1, 0)].map(|(id, score)| row(id, "exact_match", json!(score))))
+        ),
+    );
+    user.write(
+        "old/pretrained__org__m_wiki.jsonl",
+        json!([row(0, "word_perplexity", json!([-10, 2])), row(1, "word_perplexity", json!([-20, 10]))]).to_string(),
+    );
     let check = user.ok(&["check", "./old", "--json"]).json();
     assert_eq!(check["scores"].as_array().unwrap().iter().filter(|score| score["agrees"] == true).count(), 3);
-    assert_eq!((&check["scores"][0]["metric"], &check["scores"][2]["lower_is_better"]), (&json!("exact_match,strict"), &json!(true)));
+    assert_eq!(
+        (&check["scores"][0]["metric"], &check["scores"][2]["lower_is_better"]),
+        (&json!("exact_match,strict"), &json!(true))
+    );
 }
 
 fn inspect_log() -> Value {
@@ -122,7 +139,8 @@ fn inspect_log() -> Value {
 
 /// Inspect writes `version`, `status` and `eval` first.
 fn inspect_text(log: &Value) -> String {
-    let members = ["version", "status", "eval", "plan", "results", "stats", "samples"].map(|key| format!("\"{key}\":{}", log[key]));
+    let members = ["version", "status", "eval", "plan", "results", "stats", "samples"]
+        .map(|key| format!("\"{key}\":{}", log[key]));
     format!("{{{}}}", members.join(","))
 }
 
@@ -152,7 +170,11 @@ fn an_unfinished_eval_is_read_from_its_journal_and_the_last_member_of_a_name_cou
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     let mut retried = log["samples"][0].clone();
     retried["output"]["choices"][0]["message"]["content"] = json!("second try");
-    for (name, value) in [("_journal/start.json", &json!({"version": 2, "eval": log["eval"], "plan": log["plan"]})), ("samples/1_epoch_1.json", &log["samples"][0]), ("samples/2_epoch_1.json", &retried)] {
+    for (name, value) in [
+        ("_journal/start.json", &json!({"version": 2, "eval": log["eval"], "plan": log["plan"]})),
+        ("samples/1_epoch_1.json", &log["samples"][0]),
+        ("samples/2_epoch_1.json", &retried),
+    ] {
         zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
         zip.write_all(value.to_string().as_bytes()).unwrap();
     }
@@ -182,10 +204,19 @@ fn own_scores(path: &std::path::Path) -> Vec<f64> {
     };
     let members = |object: &Value| object.as_object().cloned().unwrap_or_default();
     let rows: Vec<_> = match log.get("eval") {
-        Some(_) => log["results"]["scores"].as_array().into_iter().flatten().flat_map(|row| members(&row["metrics"])).map(|(name, metric)| (name, metric["value"].clone())).collect(),
+        Some(_) => log["results"]["scores"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .flat_map(|row| members(&row["metrics"]))
+            .map(|(name, metric)| (name, metric["value"].clone()))
+            .collect(),
         None => members(&log["results"]).values().flat_map(members).collect(),
     };
-    rows.into_iter().filter(|(name, _)| !name.contains("stderr") && name != "sample_len").filter_map(|(_, value)| value.as_f64()).collect()
+    rows.into_iter()
+        .filter(|(name, _)| !name.contains("stderr") && name != "sample_len")
+        .filter_map(|(_, value)| value.as_f64())
+        .collect()
 }
 
 #[test]
@@ -199,7 +230,8 @@ fn every_public_lm_eval_and_inspect_log_imports_with_its_own_scores() {
         if !path.file_name().unwrap().to_str().unwrap().starts_with("samples") {
             let scores = user.json(&["check", run["id"].as_str().unwrap()])["scores"].as_array().unwrap().clone();
             assert!(scores.iter().all(|score| score["agrees"] != false), "{path:?}");
-            let [mut ours, mut theirs] = [scores.iter().filter_map(|score| score["recorded"].as_f64()).collect(), own_scores(&path)];
+            let [mut ours, mut theirs] =
+                [scores.iter().filter_map(|score| score["recorded"].as_f64()).collect(), own_scores(&path)];
             [&mut ours, &mut theirs].into_iter().for_each(|scores| scores.sort_by(f64::total_cmp));
             assert_eq!(ours, theirs, "{path:?}");
         }

@@ -8,11 +8,17 @@ fn labels_change_no_score_and_no_earlier_record() {
     owner.ok(&["key", "admit", &owner.colleague(reviewer).key(), "--role", "reviewer", "--name", reviewer]);
     let (segment, before) = (owner.stored().remove(2), owner.json(&["check", "thursday"]));
     owner.ok(&["label", "thursday", "--case", "a04", "Substantive model failure"]);
-    owner.colleague(reviewer).ok(&["label", "thursday", "--case", "a04", "truncation", "--note", "cut at 7"]).says("said model-failure");
+    owner
+        .colleague(reviewer)
+        .ok(&["label", "thursday", "--case", "a04", "truncation", "--note", "cut at 7"])
+        .says("said model-failure");
     owner.append(r#"{"kind":"label","run":"thursday","task":"lab_arith","case":"no such case","label":"format"}"#);
     let after = owner.json(&["check", "thursday"]);
     assert_eq!((&after["scores"], &after["identity"]), (&before["scores"], &before["identity"]));
-    assert_eq!((&after["labels"]["counts"], &after["labels"]["disputed"]), (&json!({"truncation": 1}), &json!(["lab_arith/a04"])));
+    assert_eq!(
+        (&after["labels"]["counts"], &after["labels"]["disputed"]),
+        (&json!({"truncation": 1}), &json!(["lab_arith/a04"]))
+    );
     assert_eq!(owner.json(&["show", "thursday", "--case", "a04"])["labels"].as_array().unwrap().len(), 2);
     assert!(owner.stored()[2].starts_with(&segment));
 }
@@ -20,12 +26,23 @@ fn labels_change_no_score_and_no_earlier_record() {
 #[test]
 fn a_sheet_comes_back_as_a_spreadsheet_saves_it() {
     let user = User::new();
-    user.append(&run_of("r", "m", &[0.0, 0.0, 1.0]).replace("\"c0\"", "\"007\"").replace("\"c1\"", "\"7\"").replace("answer 0", "=cmd|' /C calc'!A0"));
+    user.append(
+        &run_of("r", "m", &[0.0, 0.0, 1.0])
+            .replace("\"c0\"", "\"007\"")
+            .replace("\"c1\"", "\"7\"")
+            .replace("answer 0", "=cmd|' /C calc'!A0"),
+    );
     let sheet = user.ok(&["export", "r", "--csv"]).stdout;
     assert!(sheet.contains(",'=cmd") && !sheet.contains(",=cmd"));
-    let filled = sheet.replacen(",,,k", ",Format ,\"two\nlines\",k", 1).replace("t,007,", "t,7,").replace("label,note", "Label,Note");
+    let filled = sheet
+        .replacen(",,,k", ",Format ,\"two\nlines\",k", 1)
+        .replace("t,007,", "t,7,")
+        .replace("label,note", "Label,Note");
     let saved = format!("Audit;;\n\n{}\n;;;\n", filled.replace(',', ";")).replace('\n', "\r\n");
-    user.write("sheet.csv", [0xff, 0xfe].into_iter().chain(saved.encode_utf16().flat_map(u16::to_le_bytes)).collect::<Vec<_>>());
+    user.write(
+        "sheet.csv",
+        [0xff, 0xfe].into_iter().chain(saved.encode_utf16().flat_map(u16::to_le_bytes)).collect::<Vec<_>>(),
+    );
     user.ok(&["label", "r", "--from", "sheet.csv"]).says("Added 1 label");
     assert_eq!(user.json(&["show", "r", "--case", "007"])["labels"][0]["label"], "format");
     user.ok(&["label", "r", "--from", "sheet.csv"]).says("Added 0 labels; 1 unchanged");
@@ -64,7 +81,8 @@ fn usable_is_refused_until_each_failure_is_written_down() {
 fn a_broken_contract_is_said_first_and_names_its_fields() {
     let user = User::new();
     user.ok(&["freeze", &fixture("monday"), "--name", "v1"]);
-    let output = user.ok(&["diagnose", "v1", &fixture("thursday")]).says("no longer holds: decoding.max_tokens changed");
+    let output =
+        user.ok(&["diagnose", "v1", &fixture("thursday")]).says("no longer holds: decoding.max_tokens changed");
     assert!(output.stdout.starts_with("NOT COMPARABLE"));
     assert_eq!(user.json(&["diagnose", "v1", &fixture("thursday"), "--varying", "decoding"])["comparable"], true);
     user.ok(&["freeze", &fixture("thursday"), "--name", "v2", "--supersedes", "v1"]);

@@ -8,8 +8,12 @@ const KEY: &str = "sk-proj-Zq81hVx0TnB4mKd7LwPe92sRfY6uAc3J";
 fn marked(user: &User) -> [[&'static str; 3]; 3] {
     user.edited("lm-eval/base", "lm", "Turkey", MARKER);
     user.edited("inspect/json", "in", "Turkey", MARKER);
-    let events = run_of("ev", "m", &[1.0, 0.0, 1.0]).replace("question 1", &format!("{MARKER} {}", "padding ".repeat(400)));
-    user.write("ev.jsonl", events.replace("answer 0", MARKER).replace("\"score\":0.0", &format!("\"score\":0.0,\"reason\":\"{MARKER}\"")));
+    let events =
+        run_of("ev", "m", &[1.0, 0.0, 1.0]).replace("question 1", &format!("{MARKER} {}", "padding ".repeat(400)));
+    user.write(
+        "ev.jsonl",
+        events.replace("answer 0", MARKER).replace("\"score\":0.0", &format!("\"score\":0.0,\"reason\":\"{MARKER}\"")),
+    );
     [["lm", "lab_capitals", "4"], ["in", "lab_capitals", "c05"], ["ev.jsonl", "t", "c1"]]
 }
 
@@ -24,7 +28,10 @@ fn erasing_a_case_removes_every_trace_and_keeps_every_score() {
         user.write("proof", user.ok(&["prove", "5"]).stdout);
         let before = user.json(&["check", run]);
 
-        user.run(&["erase", run, "--task", task, "--case", case, "--reason", "asked"]).exits(2).says("Would erase").says("--yes");
+        user.run(&["erase", run, "--task", task, "--case", case, "--reason", "asked"])
+            .exits(2)
+            .says("Would erase")
+            .says("--yes");
         assert!(user.disk_holds(MARKER));
         user.ok(&["erase", run, "--task", task, "--case", case, "--reason", "asked", "--yes"]);
         user.ok(&["import", path]).says("nothing added");
@@ -33,8 +40,14 @@ fn erasing_a_case_removes_every_trace_and_keeps_every_score() {
         user.ok(&["verify"]);
         user.ok(&["verify", "proof"]);
         let after = user.json(&["check", run]);
-        assert_eq!((&after["cases"]["erased"], &after["cases"]["scored"], &after["identity"]), (&json!(1), &before["cases"]["scored"], &before["identity"]));
-        assert_eq!((&after["scores"][0]["score"], &after["classes"]), (&before["scores"][0]["score"], &json!(["evidence"])));
+        assert_eq!(
+            (&after["cases"]["erased"], &after["cases"]["scored"], &after["identity"]),
+            (&json!(1), &before["cases"]["scored"], &before["identity"])
+        );
+        assert_eq!(
+            (&after["scores"][0]["score"], &after["classes"]),
+            (&before["scores"][0]["score"], &json!(["evidence"]))
+        );
     }
 }
 
@@ -58,7 +71,10 @@ fn encrypted_text_never_reaches_the_disk_and_verifies_without_a_key() {
         owner.ok(&["key", "generate", "--age"]);
         reader.ok(&["trust", &owner.key()]);
         for [path, task, case] in runs {
-            let (output, run) = (owner.ok(&["import", path, "--policy", policy, "--name", &format!("run-{path}")]), &format!("run-{path}"));
+            let (output, run) = (
+                owner.ok(&["import", path, "--policy", policy, "--name", &format!("run-{path}")]),
+                &format!("run-{path}"),
+            );
             owner.ok(&["label", run, "--task", task, "--case", case, "format", "--note", MARKER]);
             owner.ok(&["diagnose", "--record", &fixture("thursday"), run]);
             owner.ok(&["show", run, "--task", task, "--case", case]).says(MARKER);
@@ -84,7 +100,15 @@ fn a_changed_prompt_is_seen_without_a_key() {
     owner.ok(&["key", "generate", "--age"]);
     owner.edited("lm-eval/base", "shots", "8 - 2 = 6.", "It is 6.");
     owner.edited("lm-eval/base", "row", "Turkey", "Peru");
-    owner.ok(&["import", "--policy", "confidential", &fixture("lm-eval/base"), &fixture("lm-eval/dataset-reordered"), "shots", "row"]);
+    owner.ok(&[
+        "import",
+        "--policy",
+        "confidential",
+        &fixture("lm-eval/base"),
+        &fixture("lm-eval/dataset-reordered"),
+        "shots",
+        "row",
+    ]);
     std::fs::remove_dir_all(owner.path("shots")).and_then(|()| std::fs::remove_dir_all(owner.path("row"))).unwrap();
     let diagnose = |run| owner.colleague("reader").json(&["diagnose", "base", run]);
     assert_eq!(changed_layers(&diagnose("shots")), ["messages"]);
@@ -96,7 +120,9 @@ fn a_changed_prompt_is_seen_without_a_key() {
 #[test]
 fn a_case_can_be_erased_without_the_key_to_read_it() {
     let (owner, recipient) = (User::new(), User::new().ok(&["key", "generate", "--age"]).stdout);
-    owner.pipe(&["append", "--policy", "personal", "--recipient", recipient.trim()], &run_of("r", "m", &[1.0, 0.0])).exits(0);
+    owner
+        .pipe(&["append", "--policy", "personal", "--recipient", recipient.trim()], &run_of("r", "m", &[1.0, 0.0]))
+        .exits(0);
     owner.ok(&["erase", "r", "--task", "t", "--case", "c1", "--reason", "asked", "--yes"]).says("1 response");
     owner.ok(&["verify"]);
 }
@@ -115,9 +141,16 @@ fn minimal_stores_no_text_and_check_says_so() {
 fn credentials_are_neither_stored_nor_printed_and_make_no_identity() {
     let user = User::new();
     for (name, secret) in [("one", KEY), ("two", "plainword")] {
-        user.edited("lm-eval/base", name, "\"max_retries\": 1", &format!("\"max_retries\": 1, \"auth_token\": \"{secret}\", \"header\": {{\"X-Api-Key\": \"{secret}\"}}"));
+        user.edited(
+            "lm-eval/base",
+            name,
+            "\"max_retries\": 1",
+            &format!("\"max_retries\": 1, \"auth_token\": \"{secret}\", \"header\": {{\"X-Api-Key\": \"{secret}\"}}"),
+        );
         user.ok(&["import", name]).says("secrets or masked values removed");
-        assert!(!user.disk_holds(secret) && !user.ok(&["show", &format!("./{name}"), "--json"]).stdout.contains(secret));
+        assert!(
+            !user.disk_holds(secret) && !user.ok(&["show", &format!("./{name}"), "--json"]).stdout.contains(secret)
+        );
     }
     assert_eq!(user.json(&["check", "one"])["identity"], user.json(&["check", "two"])["identity"]);
     user.append(&run_of("r", "m", &[0.0]).replace("answer 0", &format!("my key is {KEY}")));
@@ -133,10 +166,19 @@ fn a_policy_masks_patterns_and_fields_and_expires_runs() {
     user.write("own.toml", "\u{feff}name = 'own'\r\nowner = 'privacy team'\r\ntags = ['eu']\r\nretention_days = 0\r\n[mask]\r\npatterns = ['Tur[a-z]+']\r\nfields = ['worked', 'customer']\r\n");
     user.ok(&["policy", "check", "own.toml"]);
     user.ok(&["import", &fixture("lm-eval/base"), "--policy", "own.toml"]);
-    let events = run_of("r", "m", &[1.0]).replace("\"input\":\"question 0\"", "\"input\":\"Dear Quentin\",\"document\":{\"customer\":\"Quentin\"}");
+    let events = run_of("r", "m", &[1.0])
+        .replace("\"input\":\"question 0\"", "\"input\":\"Dear Quentin\",\"document\":{\"customer\":\"Quentin\"}");
     user.pipe(&["append", "--policy", "own.toml"], &events).exits(0);
-    assert!(["Turkey", "Quentin", "47 + 38 = 85"].iter().all(|text| !user.disk_holds(text)) && user.disk_holds("France"));
-    assert!(user.json(&["log", "--tag", "eu", "--kind", "response", "--since", "2020-01-01"])["records"].as_array().unwrap().len() == 21);
+    assert!(
+        ["Turkey", "Quentin", "47 + 38 = 85"].iter().all(|text| !user.disk_holds(text)) && user.disk_holds("France")
+    );
+    assert!(
+        user.json(&["log", "--tag", "eu", "--kind", "response", "--since", "2020-01-01"])["records"]
+            .as_array()
+            .unwrap()
+            .len()
+            == 21
+    );
 
     user.append(&run_of("kept", "m", &[1.0]));
     user.ok(&["hold", "base", "--reason", "dispute"]);
@@ -175,7 +217,8 @@ fn a_stranger_verifies_and_decrypts_from_the_format_document_alone() {
     marked(&user);
     user.ok(&["import", "in", "--policy", "confidential"]);
     user.ok(&["erase", "in", "--case", "c01", "--reason", "asked", "--yes"]);
-    user.tool("python3", &[&repository("tests/peers/read_ledger.py"), ".evl", &user.key(), "home/age.key"]).says(&format!("capital of {MARKER}"));
+    user.tool("python3", &[&repository("tests/peers/read_ledger.py"), ".evl", &user.key(), "home/age.key"])
+        .says(&format!("capital of {MARKER}"));
 }
 
 #[test]
@@ -187,7 +230,9 @@ fn no_shared_log_is_falsely_redacted() {
         Ok(mut zip) => (0..zip.len()).map(|at| std::io::read_to_string(zip.by_index(at).unwrap()).unwrap()).collect(),
         Err(_) => vec![std::fs::read_to_string(file).unwrap()],
     });
-    let events = texts.enumerate().map(|(at, text)| json!({"kind": "response", "run": "all", "task": "t", "case": at, "output": text}));
+    let events = texts
+        .enumerate()
+        .map(|(at, text)| json!({"kind": "response", "run": "all", "task": "t", "case": at, "output": text}));
     assert_eq!(user.pipe(&["append", "--json"], &lines(events)).json()["runs"][0]["redacted"], 0);
     for folder in ["public", "runs"] {
         let runs = user.ok(&["import", "--json", &shared(folder)]).json();

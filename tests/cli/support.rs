@@ -78,14 +78,21 @@ impl User {
     /// Copies a fixture here, with `from` replaced by `to` in its files.
     pub fn edited(&self, source: &str, name: &str, from: &str, to: &str) {
         copy_tree(fixture(source), self.path(name));
-        let texts: Vec<_> = files_under(self.path(name)).into_iter().map(|file| (std::fs::read_to_string(&file).unwrap(), file)).collect();
+        let texts: Vec<_> = files_under(self.path(name))
+            .into_iter()
+            .map(|file| (std::fs::read_to_string(&file).unwrap(), file))
+            .collect();
         assert!(texts.iter().any(|(text, _)| text.contains(from)), "{source} has no {from}");
         texts.into_iter().for_each(|(text, file)| std::fs::write(file, text.replace(from, to)).unwrap());
     }
 
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.folder.path()).env_remove("EVL_SIGNING_KEY").env_remove("EVL_AGE_IDENTITY");
+        command
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env_remove("EVL_SIGNING_KEY")
+            .env_remove("EVL_AGE_IDENTITY");
         command.env("EVL_HOME", self.path(&self.home)).envs(self.variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -134,14 +141,23 @@ impl User {
 
     /// The bytes of the ledger outside its index.
     pub fn stored(&self) -> Vec<Vec<u8>> {
-        let files = files_under(self.path(".evl")).into_iter().filter(|file| !file.starts_with(self.path(".evl/index")));
+        let files =
+            files_under(self.path(".evl")).into_iter().filter(|file| !file.starts_with(self.path(".evl/index")));
         files.map(|file| std::fs::read(file).unwrap()).collect()
     }
 
     /// Whether `text` is in any file of the ledger or of any home, plainly or inside a zstd frame.
     pub fn disk_holds(&self, text: &str) -> bool {
-        let is_ours = |file: &PathBuf| file.strip_prefix(self.folder.path()).unwrap().to_str().is_some_and(|name| name.starts_with(".evl") || name.starts_with("home"));
-        files_under(self.folder.path()).iter().filter(|file| is_ours(file)).any(|file| holds(&std::fs::read(file).unwrap(), text))
+        let is_ours = |file: &PathBuf| {
+            file.strip_prefix(self.folder.path())
+                .unwrap()
+                .to_str()
+                .is_some_and(|name| name.starts_with(".evl") || name.starts_with("home"))
+        };
+        files_under(self.folder.path())
+            .iter()
+            .filter(|file| is_ours(file))
+            .any(|file| holds(&std::fs::read(file).unwrap(), text))
     }
 }
 
@@ -185,7 +201,9 @@ impl Output {
 
 /// The events of a closed run with one task, `t`, and a case for each score.
 pub fn run_of(name: &str, model: &str, scores: &[f64]) -> String {
-    let mut events = vec![json!({"kind": "manifest", "run": name, "task": {"planned": {"t": scores.len()}}, "model": {"id": model}, "decoding": {"temperature": 0}})];
+    let mut events = vec![
+        json!({"kind": "manifest", "run": name, "task": {"planned": {"t": scores.len()}}, "model": {"id": model}, "decoding": {"temperature": 0}}),
+    ];
     for (at, score) in scores.iter().enumerate() {
         let case = format!("c{at}");
         events.push(json!({"kind": "response", "run": name, "task": "t", "case": case, "input": format!("question {at}"), "target": "1", "output": format!("answer {score}"), "finish": "stop"}));

@@ -49,7 +49,8 @@ fn cutting_off_commits_fails_where_they_were_seen_or_with_since() {
 #[test]
 fn a_proof_needs_only_the_authors_key() {
     let (user, stranger) = (with_two_runs(), User::new());
-    let proof = user.ok(&["prove", "monday", "--case", "a04", "--body", stranger.path("body").to_str().unwrap()]).stdout;
+    let proof =
+        user.ok(&["prove", "monday", "--case", "a04", "--body", stranger.path("body").to_str().unwrap()]).stdout;
     stranger.write("proof", &proof);
     stranger.run(&["verify", "proof"]).exits(3);
     stranger.ok(&["verify", "proof", "--trust", &user.key(), "--body", "body"]).says("7 + 8 = 15.");
@@ -71,7 +72,10 @@ fn a_log_is_in_the_ledger_only_byte_for_byte() {
 #[test]
 fn a_deleted_stale_corrupt_or_foreign_index_changes_no_answer() {
     let user = with_two_runs();
-    let answers = || [&["runs"][..], &["diagnose", "monday", "thursday"], &["show", "thursday", "--case", "a04"], &["verify"]].map(|arguments| user.ok(arguments).stdout);
+    let answers = || {
+        [&["runs"][..], &["diagnose", "monday", "thursday"], &["show", "thursday", "--case", "a04"], &["verify"]]
+            .map(|arguments| user.ok(arguments).stdout)
+    };
     let (expected, index) = (answers(), user.path(".evl/index"));
     assert!(index.join("db").exists());
     let foreign = user.with("EVL_LEDGER", "foreign");
@@ -95,7 +99,14 @@ fn a_deleted_stale_corrupt_or_foreign_index_changes_no_answer() {
 fn reading_writes_no_evidence_and_survives_a_closed_pipe() {
     let user = with_two_runs();
     let before = user.stored();
-    for arguments in [&["log"][..], &["export", "monday"], &["export", "monday", "--csv"], &["check", "monday"], &["verify"], &["--help"]] {
+    for arguments in [
+        &["log"][..],
+        &["export", "monday"],
+        &["export", "monday", "--csv"],
+        &["check", "monday"],
+        &["verify"],
+        &["--help"],
+    ] {
         let mut child = user.command(arguments).spawn().unwrap();
         drop(child.stdout.take());
         assert_eq!(Output::from(child.wait_with_output().unwrap()).exits(0).stderr, "");

@@ -3,8 +3,8 @@
 use crate::audit::finding::Class::{Contract, Evidence, Execution, Identity};
 use crate::audit::finding::Finding;
 use crate::audit::tally::{Coverage, Score, Tally};
-use crate::audit::{count, quoted, some_of};
 use crate::evidence::{Absence, Case, Defect, Layer, NOT_OBSERVABLE, Run, Status, setting_digest};
+use crate::words::{count, quoted, some_of};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn faults(run: &Run, tally: &Tally, scores: &[Score]) -> Vec<Finding> {
@@ -170,8 +170,7 @@ impl Faults<'_> {
             for (path, sent) in &profile.observed {
                 let declared = Layer::of_path(path).and_then(|(layer, field)| declared.layer(layer).get(field));
                 let differs = |declared: &serde_json::Value| {
-                    declared != NOT_OBSERVABLE
-                        && sent.iter().any(|sent| !is_honoured(declared, sent))
+                    declared != NOT_OBSERVABLE && sent.iter().any(|sent| !is_honoured(declared, sent))
                 };
                 differing.extend(declared.is_some_and(differs).then_some(path));
             }

@@ -2,8 +2,8 @@
 
 use crate::audit::finding::{Class, Finding};
 use crate::audit::tally::{Tally, has_failed};
-use crate::audit::{count, quoted, some_of};
 use crate::evidence::{Case, Defect, Run, Trial, json};
+use crate::words::{count, quoted, some_of};
 use std::collections::BTreeSet;
 
 pub fn symptoms(run: &Run, tally: &Tally) -> (Vec<Finding>, Vec<String>) {

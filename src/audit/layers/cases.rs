@@ -2,9 +2,9 @@
 
 use super::{Change, Differences};
 use crate::audit::pairing::{Pair, TaskPairs};
-use crate::audit::some_of;
 use crate::audit::tally::Tally;
 use crate::evidence::{Case, Content, Digest, Layer, Run, Text};
+use crate::words::some_of;
 use serde_json::{Value, json};
 
 pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, found: &mut Differences) {

@@ -1,13 +1,12 @@
 //! A diagnosis on one screen.
 
 use super::Diagnosed;
-use crate::audit::{
-    Change, Class, Comparison, Coverage, Diagnosis, Example, Finding, LayerStatus, Verdict, count, quoted, some_of,
-};
+use crate::audit::{Change, Class, Comparison, Coverage, Diagnosis, Example, Finding, LayerStatus, Verdict};
 use crate::cli::screen::{
     self, BAD, BOLD, DIM, DOUBT, GOOD, PLAIN, Screen, WIDTH, at_first_difference, clip, number, signed,
 };
 use crate::evidence::json;
+use crate::words::{count, quoted, some_of};
 use serde_json::Value;
 
 pub fn draw(screen: &mut Screen, result: &Diagnosed, all: bool) {
@@ -123,7 +122,8 @@ fn describe(change: &Change, mark: &str) -> Vec<String> {
             |digest| format!("sha256:{}", &digest[..digest.floor_char_boundary(12)]),
         ),
     };
-    let mut scope = Vec::from_iter(change.cases.filter(|&cases| cases > 0).map(|cases| format!("of {}", count(cases, "case"))));
+    let mut scope =
+        Vec::from_iter(change.cases.filter(|&cases| cases > 0).map(|cases| format!("of {}", count(cases, "case"))));
     scope.extend((!change.tasks.is_empty()).then(|| format!("in {}", some_of(&change.tasks))));
     scope.extend(change.case.as_ref().map(|case| format!("(first: {case})")));
     scope.extend(change.follows.as_ref().map(|root| format!("after {root}")));

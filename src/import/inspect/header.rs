@@ -328,7 +328,7 @@ pub fn manifest(headers: &[&Header]) -> Manifest {
         header.planned().into_iter().for_each(|cases| manifest.plan(&header.eval.task, cases));
     }
     manifest.absent_is_default = Layer::ALL.into();
-manifest.sometimes_recorded = ["evaluator.aggregates".into()].into();
+    manifest.sometimes_recorded = ["evaluator.aggregates".into()].into();
     manifest.stand_ins =
         ["dataset", "location", "limit", "sample_id", "sample_shuffle"].map(|key| format!("task.{key}")).into();
     manifest

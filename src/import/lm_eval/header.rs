@@ -174,7 +174,8 @@ impl Header {
             settings.set(
                 Template,
                 "fewshot_as_multiturn",
-                (self.get("fewshot_as_multiturn") == true && settings.template.get("chat") == Some(&Value::Bool(true))).then_some(true),
+                (self.get("fewshot_as_multiturn") == true && settings.template.get("chat") == Some(&Value::Bool(true)))
+                    .then_some(true),
             );
             let own = config["fewshot_config"].as_object().into_iter().flatten();
             // Newer versions copy the task's own settings in here, which is no second change.
@@ -204,9 +205,9 @@ impl Header {
         let reported =
             self.results.get(task).into_iter().flat_map(scores).map(|(key, _)| key.trim_end_matches(",none"));
         settings.set(Evaluator, "metrics", Some(reported.collect::<Value>()).filter(|names| *names != json!([])));
-        }
+    }
 
-fn add_circumstances(&self, settings: &mut Settings, task: &str) {
+    fn add_circumstances(&self, settings: &mut Settings, task: &str) {
         settings.set_circumstance("harness_version", self.get("lm_eval_version").clone());
         settings.set_circumstance("code_revision", self.get("git_hash").clone());
         settings.set_circumstance("device", self.config["device"].clone());
@@ -364,7 +365,21 @@ const CONFIG_KEYS: [(Layer, &[&str]); 4] = [
     (Evaluator, &["metric_list", "filter_list", "process_results"]),
 ];
 
-const SOMETIMES_RECORDED: [&str; 13] = ["task.version", "messages.fewshot_seed", "template.chat", "template.chat_template", "template.bos_token", "template.eos_token", "template.pad_token", "model.loaded_dtype", "decoding.max_length", "decoding.random_seed", "decoding.numpy_seed", "decoding.torch_seed", "evaluator.metrics"];
+const SOMETIMES_RECORDED: [&str; 13] = [
+    "task.version",
+    "messages.fewshot_seed",
+    "template.chat",
+    "template.chat_template",
+    "template.bos_token",
+    "template.eos_token",
+    "template.pad_token",
+    "model.loaded_dtype",
+    "decoding.max_length",
+    "decoding.random_seed",
+    "decoding.numpy_seed",
+    "decoding.torch_seed",
+    "evaluator.metrics",
+];
 
 fn config_layer(key: &str) -> Option<Layer> {
     CONFIG_KEYS.iter().find(|(_, keys)| keys.contains(&key)).map(|(layer, _)| *layer)

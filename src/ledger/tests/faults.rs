@@ -33,10 +33,15 @@ fn assert_takes_the_next_append(bench: &Bench, acknowledged: &[u32], story: &str
     append_case(&mut Appender::over(bench.writer().expect(story)), 99).expect(story);
     bench.assert_verifies(story);
     let ledger = bench.ledger().unwrap().indexed().unwrap();
-    let responses = ledger.entries(Key::Run(ledger.run_named("r").unwrap().unwrap().id), &|entry| entry.kind == Kind::RESPONSE).unwrap();
+    let responses = ledger
+        .entries(Key::Run(ledger.run_named("r").unwrap().unwrap().id), &|entry| entry.kind == Kind::RESPONSE)
+        .unwrap();
     let ids = bench.case_ids();
     assert_eq!(responses.len(), ids.len(), "{story}: a record was appended twice");
-    assert!(acknowledged.iter().chain(&[99]).all(|case| ids.contains(&case.to_string())), "{story}: {ids:?} lacks one of {acknowledged:?}");
+    assert!(
+        acknowledged.iter().chain(&[99]).all(|case| ids.contains(&case.to_string())),
+        "{story}: {ids:?} lacks one of {acknowledged:?}"
+    );
 }
 
 #[test]
@@ -58,11 +63,15 @@ fn no_fault_in_making_a_ledger_stops_the_next_writer() {
 
 #[test]
 fn an_erasure_that_was_cut_short_is_finished_by_the_next_writer() {
-    let erase = |bench: &Bench| Vec::from_iter(bench.writer().and_then(|mut writer| erase_case_1(&mut writer)).ok().map(|_| 1));
+    let erase =
+        |bench: &Bench| Vec::from_iter(bench.writer().and_then(|mut writer| erase_case_1(&mut writer)).ok().map(|_| 1));
     for as_bucket in [false, true] {
         fail_each_operation(&Bench::filled(as_bucket), erase, |bench, reported_done, story| {
             bench.assert_verifies(story);
-            assert!(reported_done.is_empty() || !bench.holds(MARKER), "{story}: success was reported with the text still there");
+            assert!(
+                reported_done.is_empty() || !bench.holds(MARKER),
+                "{story}: success was reported with the text still there"
+            );
             assert_takes_the_next_append(bench, &[0, 1, 2], story);
             let was_listed = bench.ledger().unwrap().authority().erasures().count() > 0;
             assert_eq!(bench.holds(MARKER), !was_listed, "{story}");
@@ -76,14 +85,23 @@ fn a_mirror_that_was_cut_short_is_finished_by_the_next() {
     for as_bucket in [false, true] {
         let source = Bench::filled(false);
         let backup = Bench { medium: Simulated::default(), as_bucket, ..source.copy() };
-        let mirror = |to: &Bench| super::super::mirror::copy(&Ledger::over(source.medium.store(false), &Home::at(to.home.path("elsewhere")))?, to.ledger()?);
+        let mirror = |to: &Bench| {
+            super::super::mirror::copy(
+                &Ledger::over(source.medium.store(false), &Home::at(to.home.path("elsewhere")))?,
+                to.ledger()?,
+            )
+        };
         mirror(&backup).unwrap();
         append_case(&mut Appender::over(source.writer().unwrap()), 3).unwrap();
         erase_case_1(&mut source.writer().unwrap()).unwrap();
-        fail_each_operation(&backup, |bench| Vec::from_iter(mirror(bench).ok().map(|_| 1)), |bench, _, story| {
-            mirror(bench).expect(story);
-            bench.assert_verifies(story);
-            assert!(!bench.holds(MARKER) && bench.holds("marker-in-case-3"), "{story}");
-        });
+        fail_each_operation(
+            &backup,
+            |bench| Vec::from_iter(mirror(bench).ok().map(|_| 1)),
+            |bench, _, story| {
+                mirror(bench).expect(story);
+                bench.assert_verifies(story);
+                assert!(!bench.holds(MARKER) && bench.holds("marker-in-case-3"), "{story}");
+            },
+        );
     }
 }

@@ -6,7 +6,23 @@ fn forge(bench: &Bench, signer: &Signer, author: u64, draft: Draft, adjust: impl
     let ledger = bench.ledger().unwrap();
     let Draft { kind, run, subject, commitment, .. } = draft;
     let (authority, length) = (ledger.authority().latest(), draft.stored.len() as u32);
-    let mut entry = Entry { index: 0, previous: [0; 32], time: 0, kind, critical: false, redacted: false, run, subject, author, policy: None, tags: "".into(), authority, length, commitment, seal: None };
+    let mut entry = Entry {
+        index: 0,
+        previous: [0; 32],
+        time: 0,
+        kind,
+        critical: false,
+        redacted: false,
+        run,
+        subject,
+        author,
+        policy: None,
+        tags: "".into(),
+        authority,
+        length,
+        commitment,
+        seal: None,
+    };
     adjust(&mut entry);
     let (commit, front) = Commit::sign(&ledger.state.tip, vec![entry], signer).unwrap();
     ledger.store.append(ledger.size(), &[&front, &draft.stored]).unwrap();
@@ -25,7 +41,11 @@ fn with_recorder() -> (Bench, Signer, u64) {
 fn a_recorder_cannot_label_freeze_erase_or_admit_even_by_hand() {
     let (intact, recorder, author) = with_recorder();
     let run = intact.ledger().unwrap().indexed().unwrap().run_named("r").unwrap().map(|run| run.id);
-    let admit = control::Admit { key: Signer::from_seed(None, &[8; 32]).unwrap().public().to_string(), name: "x".into(), role: Role::Owner };
+    let admit = control::Admit {
+        key: Signer::from_seed(None, &[8; 32]).unwrap().public().to_string(),
+        name: "x".into(),
+        role: Role::Owner,
+    };
     let drafts = [
         Draft::control(Kind::LABEL, &"x").about(run, None),
         Draft::control(Kind::BASELINE, &"x"),
@@ -66,7 +86,14 @@ fn a_revoked_key_cannot_append_even_by_naming_an_older_authority() {
 fn a_run_cannot_be_closed_on_fewer_records_than_it_has() {
     let (bench, recorder, author) = with_recorder();
     let run = bench.ledger().unwrap().indexed().unwrap().run_named("r").unwrap().map(|run| run.id);
-    forge(&bench, &recorder, author, Draft::control(Kind::CLOSE, &control::Close { count: 7, digest: [0; 32] }).about(run, None), |_| {}, true);
+    forge(
+        &bench,
+        &recorder,
+        author,
+        Draft::control(Kind::CLOSE, &control::Close { count: 7, digest: [0; 32] }).about(run, None),
+        |_| {},
+        true,
+    );
     bench.assert_fails("closed on other records");
     assert!(bench.ledger().unwrap().indexed().unwrap().load("r").is_err());
 }

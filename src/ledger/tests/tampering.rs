@@ -20,7 +20,11 @@ fn changing_any_one_byte_fails_and_names_the_place() {
                 let report = bench.verify();
                 assert_eq!(report.status, VerifyStatus::Failed, "{name}, byte {at}");
                 let message = &report.problems[0].message;
-                assert!(message.contains(if name == "head" { "" } else { &name }) && ["head", "record"].iter().any(|place| message.contains(place)), "{name}, byte {at}: {message}");
+                assert!(
+                    message.contains(if name == "head" { "" } else { &name })
+                        && ["head", "record"].iter().any(|place| message.contains(place)),
+                    "{name}, byte {at}: {message}"
+                );
             }
             bench.medium.tamper(&name, Some(bytes));
         }
@@ -32,7 +36,11 @@ fn changing_any_one_byte_fails_and_names_the_place() {
 fn dropping_reordering_or_repeating_a_commit_fails() {
     let intact = Bench::filled(false);
     let (name, segment) = intact.medium.contents().into_iter().find(|(name, _)| name.starts_with("segments")).unwrap();
-    let edits: [fn(&mut Vec<Vec<u8>>, usize); 3] = [|frames, at| drop(frames.remove(at)), |frames, at| frames.swap(at - 1, at), |frames, at| frames.insert(at, frames[at].clone())];
+    let edits: [fn(&mut Vec<Vec<u8>>, usize); 3] = [
+        |frames, at| drop(frames.remove(at)),
+        |frames, at| frames.swap(at - 1, at),
+        |frames, at| frames.insert(at, frames[at].clone()),
+    ];
     for (edit, at) in edits.iter().flat_map(|edit| (1..frames(&segment).len()).map(move |at| (edit, at))) {
         let (bench, mut frames) = (intact.copy(), frames(&segment));
         edit(&mut frames, at);

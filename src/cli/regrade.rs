@@ -1,0 +1,94 @@
+use super::Exit;
+use super::context::{Context, PolicyArguments};
+use super::replay::{Repeated, derived, load};
+use crate::error::{Error, Result};
+use crate::evidence::Absence;
+use crate::grade::{Grader, GraderKind, Mapping, Panel};
+use crate::ledger::How;
+use crate::proof::RunId;
+use crate::replay::Regraded;
+
+/// Grade a run's answers again, as a new run
+///
+/// With no grader named, uses the built-in graders that the run's own settings describe, if they reproduce every
+/// recorded grade. Code found in a log is never run.
+#[derive(clap::Args)]
+pub struct Arguments {
+    run: String,
+    #[arg(long, value_name = "KIND")]
+    grader: Option<GraderKind>,
+    /// Pick the answer out of the output with this regular expression
+    #[arg(long, value_name = "REGEX")]
+    pattern: Option<String>,
+    /// Take the pattern's last match, not its first
+    #[arg(long, requires = "pattern")]
+    last: bool,
+    #[arg(long)]
+    ignore_case: bool,
+    /// For the numeric grader
+    #[arg(long, default_value_t = 0.0)]
+    tolerance: f64,
+    /// For the json grader: members that must be there
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    keys: Vec<String>,
+    /// The new run's name
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    policy: PolicyArguments,
+    /// A program that reads one trial as JSON and prints its score
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let resolved = context.resolve(&self.run)?;
+        let old = resolved.load()?;
+        let is_unreadable = old.absent_header.is_some()
+            || old.all_cases().any(|(_, case)| matches!(case.absence, Some(Absence::Locked | Absence::Withheld)));
+        if is_unreadable || old.all_cases().all(|(_, case)| case.outputs().next().is_none()) {
+            return Err(Error::unestablished(format!("the outputs of {} cannot be read", self.run))
+                .hint(format!("evl check {}", crate::words::quoted(&self.run))));
+        }
+        let implied = [
+            (!self.command.is_empty(), GraderKind::Command),
+            (self.pattern.is_some(), GraderKind::Regex),
+            (!self.keys.is_empty(), GraderKind::Json),
+            (self.tolerance != 0.0, GraderKind::Numeric),
+            (self.ignore_case, GraderKind::Exact),
+        ];
+        let panels = match self.grader.or(implied.iter().find(|(is_given, _)| *is_given).map(|(_, kind)| *kind)) {
+            Some(kind) => {
+                let (pattern, keys, command) = (self.pattern, self.keys, self.command);
+                let panel = Panel::new(&[Grader {
+                    kind,
+                    pattern,
+                    select: -i64::from(self.last),
+                    ignore_case: self.ignore_case,
+                    tolerance: self.tolerance,
+                    keys,
+                    command,
+                    ..Grader::default()
+                }])?;
+                old.tasks.keys().map(|task| (task.clone(), panel.clone())).collect()
+            }
+            None => {
+                Mapping::of(&old, resolved.source())?
+                    .map_err(|mismatch| {
+                        Error::unestablished(mismatch.why).hint("name a grader with --grader, or a program after --")
+                    })?
+                    .panels
+            }
+        };
+        let regraded = Regraded { original: resolved.source(), manifest: &old.manifest, panels };
+        let repeated = context.appending(&self.policy, |appender| {
+            let opening = derived(appender, &resolved, How::Regraded, self.name.as_deref(), &old.manifest.format)?;
+            let ids = [opening.parents[0], RunId(rand::random())];
+            appender.keep(&regraded, ids[1], opening, self.name.is_none())?;
+            let new = load(appender, ids[1])?;
+            Repeated::of(appender, &old, &new, ids, Vec::new())
+        })?;
+        context.print(&repeated, Repeated::draw)
+    }
+}

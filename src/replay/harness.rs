@@ -1,0 +1,61 @@
+//! Runs a user's harness, unchanged, against a server of ours.
+
+use crate::error::{At, Result};
+use crate::wire::{Listener, Playback, stop_signal};
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+
+/// A command, and what points it at our server. With no command, the server runs until it is stopped.
+pub struct Harness {
+    pub command: Vec<String>,
+    /// What `{url}` stands for.
+    pub url: String,
+    pub variables: Vec<(&'static str, String)>,
+    /// Standard output is taken, so the harness's own goes to standard error.
+    pub keeps_stdout_clear: bool,
+}
+
+impl Harness {
+    /// Waits for the command's exit status, or for a signal. `ready` is called once a signal can be caught.
+    pub async fn run(&self, ready: impl FnOnce()) -> Result<Option<u8>> {
+        let stopped = stop_signal()?;
+        ready();
+        let Some((program, arguments)) = self.command.split_first() else {
+            stopped.await;
+            return Ok(None);
+        };
+        let mut command = tokio::process::Command::new(program);
+        command
+            .args(arguments.iter().map(|argument| argument.replace("{url}", &self.url)))
+            .envs(self.variables.iter().cloned());
+        // The harness has no use for the keys to the ledger.
+        command.env_remove("EVL_SIGNING_KEY").env_remove("EVL_AGE_IDENTITY").kill_on_drop(true);
+        if self.keeps_stdout_clear {
+            command.stdout(std::io::stderr());
+        }
+        let mut child = command.spawn().at(program)?;
+        let status = tokio::select! {
+            status = child.wait() => status?,
+            // An interrupt from the terminal reaches the harness too, which gets time to write its log.
+            () = stopped => match tokio::time::timeout(std::time::Duration::from_secs(10), child.wait()).await {
+                Ok(status) => status?,
+                Err(_) => child.kill().await.and(child.wait().await)?,
+            },
+        };
+        Ok(Some(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    }
+}
+
+/// Plays a run back for as long as the harness runs.
+pub fn serve(
+    playback: &Arc<Playback>,
+    listener: Listener,
+    harness: &Harness,
+    ready: impl FnOnce(),
+) -> Result<Option<u8>> {
+    let playback = playback.clone();
+    super::runtime()?.block_on(async {
+        tokio::spawn(listener.serve(move |request| std::future::ready(playback.answer(request))));
+        harness.run(ready).await
+    })
+}

@@ -1,0 +1,62 @@
+//! A run's answers under other graders, as a new run. The recorded grades stay where they are.
+
+use crate::error::Result;
+use crate::evidence::{Event, Item, Layer, Manifest, Sink, Source, Want};
+use crate::grade::{Grader, Panel};
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+
+pub struct Regraded<'a> {
+    pub original: &'a dyn Source,
+    /// The original's, all in one.
+    pub manifest: &'a Manifest,
+    pub panels: BTreeMap<String, Panel>,
+}
+
+impl Regraded<'_> {
+    fn new_manifest(&self) -> Manifest {
+        let mut manifest = Manifest { metrics: Vec::new(), suites: BTreeMap::new(), ..self.manifest.clone() };
+        manifest.settings.evaluator.clear();
+        for (task, panel) in &self.panels {
+            let spec = manifest.tasks.entry(task.clone()).or_default();
+            spec.settings.evaluator.clear();
+            spec.settings.set(Layer::Evaluator, "graders", serde_json::json!(panel.graders().collect::<Vec<_>>()));
+            spec.metrics = panel.graders().map(Grader::metric).collect();
+        }
+        manifest.absent_is_default.insert(Layer::Evaluator);
+        manifest
+    }
+
+    fn regrade(&self, mut item: Item) -> Result<Vec<Item>> {
+        item.line = None;
+        match &mut item.event {
+            Event::Response(response) => {
+                response.calls.clear();
+                response.observed.retain(|path, _| !path.starts_with("evaluator."));
+                let grades =
+                    self.panels.get(&response.task).map(|panel| panel.grade(response)).transpose()?.unwrap_or_default();
+                Ok([item].into_iter().chain(grades.into_iter().map(|grade| Event::Grade(grade).into())).collect())
+            }
+            Event::Summary(summary) => {
+                summary.scores.clear();
+                Ok(vec![item])
+            }
+            Event::Close => Ok(vec![item]),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+impl Source for Regraded<'_> {
+    fn name(&self) -> &str {
+        self.original.name()
+    }
+
+    fn stream(&self, _: Want, sink: &mut Sink) -> Result<()> {
+        sink(vec![Event::Manifest(Box::new(self.new_manifest())).into()])?;
+        self.original.stream(Want::Events, &mut |items| {
+            let regraded = items.into_par_iter().map(|item| self.regrade(item)).collect::<Result<Vec<_>>>()?;
+            sink(regraded.into_iter().flatten().collect())
+        })
+    }
+}
