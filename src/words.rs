@@ -1,5 +1,8 @@
 //! Small pieces of wording that messages share.
 
+use serde_json::Value;
+use textwrap::core::display_width;
+
 /// `1 case`, `2 cases`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
@@ -23,5 +26,60 @@ pub fn quoted(argument: &str) -> String {
         argument.into()
     } else {
         format!("'{}'", argument.replace('\'', "'\\''"))
+    }
+}
+
+/// One line of text, with control and direction characters spelled out.
+pub fn plain(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        let is_direction =
+            matches!(c, '\u{200e}' | '\u{200f}' | '\u{61c}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || is_direction { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
+}
+
+/// At most `width` columns of `text`.
+pub fn clip(text: &str, width: usize) -> String {
+    let text = plain(&text[..text.floor_char_boundary(width * 8 + 8)]);
+    if display_width(&text) <= width {
+        return text;
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += display_width(c.encode_utf8(&mut [0; 4]));
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+pub fn number(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.*}", if value.abs() >= 100.0 { 1 } else { 3 }))
+}
+
+pub fn signed(value: Option<f64>) -> String {
+    let shown = number(value.map(|value| value + 0.0));
+    if value.is_some_and(|value| value > 0.0) { format!("+{shown}") } else { shown }
+}
+
+pub fn interval(ends: Option<[f64; 2]>, spell: fn(Option<f64>) -> String) -> String {
+    ends.map_or("-".into(), |[low, high]| format!("{} to {}", spell(Some(low)), spell(Some(high))))
+}
+
+pub fn time(milliseconds: u64) -> String {
+    jiff::Timestamp::from_millisecond(milliseconds as i64)
+        .map_or("?".into(), |time| time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string())
+}
+
+/// A setting's value as a person would say it.
+pub fn setting(value: &Value) -> String {
+    match value {
+        Value::Null => "(default)".into(),
+        Value::String(text) => if text.is_empty() { "(none)" } else { text }.into(),
+        _ => value["sha256"].as_str().map_or_else(
+            || value.to_string(),
+            |digest| format!("sha256:{}", &digest[..digest.floor_char_boundary(12)]),
+        ),
     }
 }

@@ -16,9 +16,9 @@ pub mod stats;
 mod suite;
 mod tally;
 
-pub use check::{Check, Labels, check};
+pub use check::{Check, Labels, Segment, check};
 pub use compare::{Comparison, PairedScores};
-pub use diagnose::{DiagnoseOptions, Diagnosis, Example, Verdict, diagnose};
+pub use diagnose::{DiagnoseOptions, Diagnosis, Example, Side, Verdict, diagnose};
 pub use distribution::{SameDistribution, same_distribution};
 pub use finding::{Class, Finding};
 pub use gate::{Decision, Outcome, Reference, gate};

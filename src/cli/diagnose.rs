@@ -44,6 +44,9 @@ pub struct Arguments {
     /// Exit 1 unless the verdict is `reproduced`
     #[arg(long)]
     exit_code: bool,
+    /// Also write a page with every differing case
+    #[arg(long, value_name = "FILE")]
+    html: Option<std::path::PathBuf>,
     #[command(flatten)]
     policy: PolicyArguments,
 }
@@ -68,6 +71,17 @@ struct Standing {
     caveats: Vec<String>,
 }
 
+impl Standing {
+    fn contract(&self, diagnosis: &Diagnosis) -> String {
+        let verdict = if self.contract_holds {
+            "holds".into()
+        } else {
+            format!("no longer holds: {}", diagnosis.incomparable.join("; "))
+        };
+        format!("The contract of the baseline {} {verdict}.", self.name)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 struct Recorded {
     runs: Vec<Kept>,
@@ -84,15 +98,16 @@ pub struct Stored {
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resolved = [context.resolve(&self.a)?, context.resolve(&self.b)?];
-        let runs = resolve::load_both(resolved.each_ref(), false)?;
+        let runs = resolve::load_both(resolved.each_ref(), self.html.is_some())?;
         let noise = self.noise.iter().map(|argument| context.resolve(argument)?.load()).collect::<Result<Vec<_>>>()?;
+        let shown = if self.all { 20 } else { 3 };
         let options = DiagnoseOptions {
             claim: self.claim,
             varying: self.varying.clone(),
             noise: noise.iter().collect(),
             strict: self.strict,
             effect: self.effect,
-            examples: self.all.then_some(20),
+            examples: Some(if self.html.is_some() { usize::MAX } else { shown }),
         };
         let diagnosis = audit::diagnose(&runs[0], &runs[1], &options);
         let standing = |resolved: &Resolved| {
@@ -102,12 +117,23 @@ impl Arguments {
                 Some(Standing { name, disposition, contract_holds: diagnosis.comparable, objections, caveats })
             })
         };
-        let result = Diagnosed {
+        let mut result = Diagnosed {
             baseline: standing(&resolved[0])?.or(standing(&resolved[1])?),
             same_identity: if diagnosis.noise.is_none() { same_identity(&resolved, &runs)? } else { Vec::new() },
             recorded: self.record.then(|| self.record(context, &resolved, &diagnosis)).transpose()?,
             diagnosis,
         };
+        if let Some(path) = &self.html {
+            let broken = result
+                .baseline
+                .iter()
+                .filter(|baseline| !baseline.contract_holds)
+                .map(|baseline| baseline.contract(&result.diagnosis));
+            let standing: Vec<_> =
+                broken.chain(result.baseline.iter().flat_map(|baseline| baseline.objections.clone())).collect();
+            super::context::write_file(path, crate::publish::diagnosis_page(&result.diagnosis, &standing))?;
+            result.diagnosis.examples.truncate(shown);
+        }
         context.print(&result, |screen, result| text::draw(screen, result, self.all))?;
         // The process is about to end, and freeing a large run one case at a time would only delay it.
         std::mem::forget(runs);
@@ -140,11 +166,7 @@ impl Arguments {
 
 fn same_identity(resolved: &[Resolved; 2], runs: &[Run; 2]) -> Result<Vec<String>> {
     let Some(ledger) = resolved.iter().find_map(Resolved::stored).map(|run| run.ledger) else { return Ok(Vec::new()) };
-    let (own, mut others) = ([resolved[0].id()?, resolved[1].id()?], std::collections::BTreeSet::new());
-    for run in runs {
-        others.extend(
-            ledger.attempts(run.identity().evaluation)?.into_iter().map(|(id, _)| id).filter(|id| !own.contains(id)),
-        );
-    }
+    let others = ledger
+        .other_attempts(runs.iter().map(|run| run.identity().evaluation), &[resolved[0].id()?, resolved[1].id()?])?;
     others.into_iter().take(20).filter_map(|id| ledger.run(id).transpose()).map(|run| Ok(run?.opening.name)).collect()
 }

@@ -35,6 +35,12 @@ impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut logs = Vec::new();
         for (path, selector) in self.paths.iter().map(|argument| split_selector(argument)) {
+            if crate::publish::is_bundle(Path::new(path)) {
+                return Err(Error::input(format!(
+                    "{path} is a bundle, which keeps its publisher's signatures and is never imported"
+                ))
+                .hint("give it to any command as a RUN, with --trust"));
+            }
             let found = import::find(Path::new(path), &context.hints)?;
             logs.extend(if selector.is_some() { vec![import::select(found, path, selector)?] } else { found });
         }

@@ -24,6 +24,9 @@ enum Action {
         /// Your age recipient, not your signing key
         #[arg(long)]
         age: bool,
+        /// As PEM, for tools such as cosign
+        #[arg(long, conflicts_with = "age")]
+        pem: bool,
     },
     /// Make a signing key, or with --age a key for decryption
     Generate {
@@ -99,7 +102,9 @@ struct Row {
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let home = &context.home;
-        let show = |key: String| context.print(&Shown { key }, |screen, shown| screen.verbatim(&shown.key));
+        let show = |key: String| {
+            context.print(&Shown { key }, |screen, shown| shown.key.lines().for_each(|line| screen.verbatim(line)))
+        };
         let recipient = || {
             home.identities()?
                 .recipients
@@ -107,11 +112,11 @@ impl Arguments {
                 .ok_or_else(|| Error::input("there is no age key").hint("make one with `evl key generate --age`"))
         };
         match self.action {
-            Action::Show { age: true } => show(recipient()?),
-            Action::Show { age: false } => {
+            Action::Show { age: true, .. } => show(recipient()?),
+            Action::Show { pem, .. } => {
                 let (signer, is_new) = home.ensure_signer()?;
                 is_new.then(|| screen::tell(format!("Made a signing key in {}", home.path("").display())));
-                show(signer.public().to_string())
+                show(if pem { signer.public().to_pem() } else { signer.public().to_string() })
             }
             Action::Generate { age: true, post_quantum, .. } => {
                 home.generate_identity(post_quantum)?;

@@ -2,6 +2,7 @@
 
 mod append;
 mod bar;
+mod bundle;
 mod check;
 mod context;
 mod diagnose;
@@ -20,6 +21,7 @@ mod prove;
 mod record;
 mod regrade;
 mod replay;
+mod report;
 mod resolve;
 mod run;
 mod runs;
@@ -90,6 +92,9 @@ commands! {
     }
     "Publishers: let a stranger check it" {
         Freeze(freeze::Arguments),
+        Report(report::Arguments),
+        Bundle(bundle::Arguments),
+        Anchor(bundle::Anchor),
     }
     "The ledger" {
         Init(import::Init),

@@ -108,7 +108,7 @@ pub fn derived(
     let default = format!("{}-{}", &own_name[..own_name.floor_char_boundary(150)], how.name());
     Ok(Opening {
         parents: vec![id],
-        bundle: parent.bundle_digest(),
+        bundle: parent.bundle_digest()?,
         ..Opening::new(name.unwrap_or(&default), how, if format.is_empty() { "events" } else { format })
     })
 }

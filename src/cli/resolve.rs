@@ -7,6 +7,7 @@ use crate::evidence::{Disposition, Run, Source};
 use crate::import::{self, Log};
 use crate::ledger::{Appender, Baseline, How, Kept, Opening, StoredRun};
 use crate::proof::RunId;
+use crate::publish::{Bundle, BundledRun, is_bundle};
 use crate::words::quoted;
 use std::path::Path;
 
@@ -21,6 +22,7 @@ pub struct Resolved<'a> {
 pub enum Place<'a> {
     Files(Log),
     Ledger(Box<StoredRun<'a>>),
+    Bundle(Box<BundledRun>),
 }
 
 impl<'a> Resolved<'a> {
@@ -28,6 +30,7 @@ impl<'a> Resolved<'a> {
         match &self.place {
             Place::Files(log) => log,
             Place::Ledger(run) => &**run,
+            Place::Bundle(run) => &**run,
         }
     }
 
@@ -35,8 +38,8 @@ impl<'a> Resolved<'a> {
         if let Place::Ledger(run) = &self.place { Some(run) } else { None }
     }
 
-    pub fn bundle_digest(&self) -> Option<crate::evidence::Digest> {
-        None
+    pub fn bundle_digest(&self) -> Result<Option<crate::evidence::Digest>> {
+        if let Place::Bundle(run) = &self.place { run.bundle.digest().map(Some) } else { Ok(None) }
     }
 
     /// The id that the run has in a ledger, or would get there.
@@ -44,6 +47,7 @@ impl<'a> Resolved<'a> {
         match &self.place {
             Place::Files(log) => Ok(RunId::of_files(&log.digests()?, log.part.as_deref())),
             Place::Ledger(run) => Ok(run.id),
+            Place::Bundle(run) => Ok(run.id),
         }
     }
 
@@ -75,6 +79,8 @@ impl<'a> Resolved<'a> {
                 self.baseline.as_ref().map(|baseline| run.ledger.successor(&baseline.name)).transpose()?.flatten();
             objections.extend(successor.map(|successor| format!("the baseline was superseded by {successor}")));
         }
+        let is_superseded = matches!(&self.place, Place::Bundle(run) if run.bundle.claims.superseded);
+        objections.extend(is_superseded.then(|| "the baseline was superseded".into()));
         let disposition = self
             .baseline
             .as_ref()
@@ -109,35 +115,73 @@ pub fn split_selector(argument: &str) -> (&str, Option<&str>) {
 impl Context {
     pub fn resolve(&self, argument: &str) -> Result<Resolved<'_>> {
         let (place, selector) = split_selector(argument);
-        let in_files = || {
-            let log = import::select(import::find(Path::new(place), &self.hints)?, place, selector)?;
-            Ok(Resolved { argument: argument.into(), place: Place::Files(log), baseline: None })
-        };
-        let is_path = Path::new(place).exists();
-        if is_path && (place.contains('/') || place.starts_with('.')) {
-            return in_files();
-        }
-        match self.in_ledger(argument, place, selector)? {
-            None if is_path => in_files(),
-            None => Err(Error::input(format!("`{place}` is no file, no folder, and no run or baseline in the ledger"))
-                .hint("`evl runs` lists what the ledger has")),
-            Some(stored) => match in_files().ok().filter(|_| is_path).map(|files: Resolved| files.id()).transpose()? {
-                Some(id) if id != stored.id()? && selector.is_none() => Err(Error::input(format!(
-                    "`{place}` is a run in the ledger, and also a path that holds another run"
-                ))
-                .hint(format!("say ./{place} for the files, or {} for the run", stored.id()?.short()))),
-                _ => Ok(stored),
-            },
+        pick(self.all_in(place)?, argument, place, selector)
+    }
+
+    /// As [`Self::resolve`], except that a baseline gives all of its runs.
+    pub fn resolve_all(&self, argument: &str) -> Result<Vec<Resolved<'_>>> {
+        let (place, selector) = split_selector(argument);
+        let all = self.all_in(place)?;
+        if selector.is_none() && all[0].baseline.is_some() {
+            Ok(all)
+        } else {
+            Ok(vec![pick(all, argument, place, selector)?])
         }
     }
 
-    fn in_ledger(&self, argument: &str, name: &str, selector: Option<&str>) -> Result<Option<Resolved<'_>>> {
-        let Some(ledger) = self.ledger_if_any()? else { return Ok(None) };
-        let (run, baseline) = match ledger.baseline(name)? {
-            Some(stored) => (ledger.run(pick_run(&stored.baseline, name, selector)?)?, Some(stored.baseline)),
-            None => (ledger.find_run(name)?.filter(|_| selector.is_none()), None),
+    /// At least one run.
+    fn all_in(&self, place: &str) -> Result<Vec<Resolved<'_>>> {
+        let is_path = Path::new(place).exists();
+        let stored = if is_path && (place.contains('/') || place.starts_with('.')) {
+            Vec::new()
+        } else {
+            self.in_ledger(place)?
         };
-        Ok(run.map(|run| Resolved { argument: argument.into(), place: Place::Ledger(Box::new(run)), baseline }))
+        let ids = |all: &[Resolved]| all.iter().map(Resolved::id).collect::<Result<Vec<_>>>();
+        match stored.first() {
+            None if is_path => self.on_disk(place),
+            None => Err(Error::input(format!("`{place}` is no file, no folder, and no run or baseline in the ledger"))
+                .hint("`evl runs` lists what the ledger has")),
+            Some(first) if is_path && self.on_disk(place).is_ok_and(|files| ids(&files).ok() != ids(&stored).ok()) => {
+                Err(Error::input(format!("`{place}` is a run in the ledger, and also a path that holds another run"))
+                    .hint(format!("say ./{place} for the files, or {} for the run", first.id()?.short())))
+            }
+            Some(_) => Ok(stored),
+        }
+    }
+
+    fn on_disk(&self, argument: &str) -> Result<Vec<Resolved<'_>>> {
+        let (path, resolved) =
+            (Path::new(argument), |place, baseline| Resolved { argument: argument.into(), place, baseline });
+        if !is_bundle(path) {
+            return Ok(import::find(path, &self.hints)?
+                .into_iter()
+                .map(|log| resolved(Place::Files(log), None))
+                .collect());
+        }
+        let (mut report, bundle) = Bundle::verify(path, &self.trust()?, false)?;
+        let bundle = bundle
+            .ok_or_else(|| report.problems.pop().unwrap_or_else(|| Error::failed("it does not verify")).at(argument))?;
+        Ok(bundle.runs().map(|run| resolved(Place::Bundle(Box::new(run)), Some(bundle.baseline.clone()))).collect())
+    }
+
+    fn in_ledger(&self, name: &str) -> Result<Vec<Resolved<'_>>> {
+        let Some(ledger) = self.ledger_if_any()? else { return Ok(Vec::new()) };
+        let baseline = ledger.baseline(name)?.map(|stored| stored.baseline);
+        let runs = match &baseline {
+            Some(baseline) => {
+                baseline.runs.iter().filter_map(|run| ledger.run(run.id).transpose()).collect::<Result<Vec<_>>>()?
+            }
+            None => Vec::from_iter(ledger.find_run(name)?),
+        };
+        Ok(runs
+            .into_iter()
+            .map(|run| Resolved {
+                argument: name.into(),
+                place: Place::Ledger(Box::new(run)),
+                baseline: baseline.clone(),
+            })
+            .collect())
     }
 
     /// For commands that read records: files count only if they were imported.
@@ -160,10 +204,9 @@ impl Context {
     }
 }
 
-/// One of a baseline's runs: the only one, or the one that `selector` names or numbers.
-pub fn pick_run(baseline: &Baseline, argument: &str, selector: Option<&str>) -> Result<RunId> {
-    let names: Vec<_> = baseline.runs.iter().map(|run| run.name.as_str()).collect();
-    Ok(baseline.runs[import::pick(&names, argument, selector)?].id)
+fn pick<'a>(mut all: Vec<Resolved<'a>>, argument: &str, place: &str, selector: Option<&str>) -> Result<Resolved<'a>> {
+    let at = import::pick(&all.iter().map(|resolved| resolved.source().name()).collect::<Vec<_>>(), place, selector)?;
+    Ok(Resolved { argument: argument.into(), ..all.swap_remove(at) })
 }
 
 pub fn keep(appender: &mut Appender, log: &Log, name: Option<&str>) -> Result<Kept> {

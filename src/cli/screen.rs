@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::privacy::scrub_str;
+pub use crate::words::{clip, interval, number, plain, signed, time};
 use anstyle::{AnsiColor, Style};
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -15,31 +16,6 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
-/// One line of text, with control and direction characters spelled out.
-pub fn plain(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        let is_direction =
-            matches!(c, '\u{200e}' | '\u{200f}' | '\u{61c}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || is_direction { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    line
-}
-
-/// At most `width` columns of `text`.
-pub fn clip(text: &str, width: usize) -> String {
-    let text = plain(&text[..text.floor_char_boundary(width * 8 + 8)]);
-    if display_width(&text) <= width {
-        return text;
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += display_width(c.encode_utf8(&mut [0; 4]));
-        used < width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
-}
-
 /// The two texts from a little before their first difference.
 pub fn at_first_difference(a: &str, b: &str, width: usize) -> [String; 2] {
     let common =
@@ -47,24 +23,6 @@ pub fn at_first_difference(a: &str, b: &str, width: usize) -> [String; 2] {
     let start = a[..common].char_indices().rev().nth(width / 3).map_or(0, |(at, _)| at);
     let start = if a.len().max(b.len()) <= width { 0 } else { start };
     [a, b].map(|text| if start == 0 { clip(text, width) } else { format!("…{}", clip(&text[start..], width - 1)) })
-}
-
-pub fn number(value: Option<f64>) -> String {
-    value.map_or("-".into(), |value| format!("{value:.*}", if value.abs() >= 100.0 { 1 } else { 3 }))
-}
-
-pub fn signed(value: Option<f64>) -> String {
-    let shown = number(value.map(|value| value + 0.0));
-    if value.is_some_and(|value| value > 0.0) { format!("+{shown}") } else { shown }
-}
-
-pub fn interval(ends: Option<[f64; 2]>, spell: fn(Option<f64>) -> String) -> String {
-    ends.map_or("-".into(), |[low, high]| format!("{} to {}", spell(Some(low)), spell(Some(high))))
-}
-
-pub fn time(milliseconds: u64) -> String {
-    jiff::Timestamp::from_millisecond(milliseconds as i64)
-        .map_or("?".into(), |time| time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string())
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ use crate::import::{self, read_text};
 use crate::ledger::{Key, Ledger, Trust, Verification, VerifyStatus};
 use crate::proof::merkle::sha256;
 use crate::proof::{Checkpoint, Kind, Receipt};
+use crate::publish::{Bundle, anchor, is_bundle};
 use crate::store::Location;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,9 @@ pub struct Arguments {
     /// An earlier checkpoint that the ledger must extend
     #[arg(long, value_name = "CHECKPOINT")]
     since: Option<String>,
+    /// The root certificate that time-stamps must chain to
+    #[arg(long, value_name = "PEM")]
+    tsa_root: Option<PathBuf>,
     /// With a proof: the body that `evl prove --body` wrote
     #[arg(long, value_name = "FILE", requires = "target")]
     body: Option<PathBuf>,
@@ -33,20 +37,32 @@ impl Arguments {
         let ledger = |location: &Location| {
             bar::while_reading("verifying", None, || Ledger::verify_at(location, &context.home, &trust, since.as_ref()))
         };
-        let report = match &self.target {
+        let roots = self.tsa_root.as_deref().map(super::bundle::read_roots).transpose()?;
+        let mut report = match &self.target {
             None => ledger(&context.location)?,
             Some(path) if path.join("segments").is_dir() || path.starts_with("s3:") => ledger(&Location::new(path))?,
+            Some(path) if since.is_some() && (is_bundle(path) || starts_with(path, "c2sp.org/")?) => {
+                return Err(Error::input(
+                    "--since is for a ledger; a bundle or a proof cannot show what came after it",
+                ));
+            }
+            Some(path) if is_bundle(path) => {
+                bar::while_reading("verifying", None, || Bundle::verify(path, &trust, true))?.0
+            }
             Some(path) if starts_with(path, "c2sp.org/")? => self.proof(context, path, &trust)?,
             Some(path) => log(context, path, ledger(&context.location)?)?,
         };
+        if report.status != VerifyStatus::Failed {
+            anchor::check(&mut report, roots.as_ref());
+        }
+        if report.status == VerifyStatus::Failed {
+            report.claims = Default::default();
+        }
         context.print(&report, draw)?;
         Ok([None, Some(Fault::Unestablished), Some(Fault::Failed)][report.status as usize])
     }
 
     fn proof(&self, context: &Context, path: &Path, trust: &Trust) -> Result<Verification> {
-        if self.since.is_some() {
-            return Err(Error::input("--since is for a ledger; a proof cannot show what came before or after it"));
-        }
         let mut report = Verification::of(path.display());
         let mut check = || {
             let Receipt { entry, checkpoint, .. } = Receipt::parse(&note_text(&read_text(path)?))?;
@@ -146,7 +162,7 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
     let (runs, closed) = (ledger.runs()?, ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?);
     let sources = runs.iter().map(|run| run.sources()).collect::<Result<Vec<_>>>()?;
     for file in files {
-        let digest = import::file_digest(&file)?;
+        let digest = crate::evidence::Digest::of_file(&file)?;
         let holders = || runs.iter().zip(&sources).filter(|(_, sources)| sources.contains(&digest)).map(|(run, _)| run);
         match holders().find(|run| closed.iter().any(|entry| entry.run == Some(run.id))).ok_or(holders().next()) {
             Ok(run) => {
@@ -170,9 +186,6 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
                 file.display()
             ))),
         }
-    }
-    if report.status == VerifyStatus::Failed {
-        report.claims = Default::default();
     }
     Ok(report)
 }

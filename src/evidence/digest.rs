@@ -18,6 +18,20 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 17]);
+        loop {
+            match reader.read(&mut buffer)? {
+                0 => return Ok(Self(hasher.finalize().into())),
+                count => hasher.update(&buffer[..count]),
+            }
+        }
+    }
+
+    pub fn of_file(path: &std::path::Path) -> crate::error::Result<Self> {
+        crate::error::At::at(std::fs::File::open(path).and_then(Self::of_reader), path.display())
+    }
+
     /// Each part is prefixed with its length, so that no two lists collide.
     pub fn of_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
         let mut hasher = Sha256::new();

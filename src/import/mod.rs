@@ -13,13 +13,11 @@ pub use events::parse_line;
 pub use labels::{guarded, read_labels, sheet_key};
 pub use read::{BATCH_BYTES, Lines, decoded, read_text};
 
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::evidence::{Digest, Sink, Source, Want};
 use files::Files;
 use rayon::prelude::*;
-use sha2::{Digest as _, Sha256};
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// What the user said about files whose layout cannot be recognised.
@@ -124,7 +122,7 @@ impl Log {
 
     /// The SHA-256 of each file, as it lies on disk.
     pub fn digests(&self) -> Result<Vec<Digest>> {
-        self.files.par_iter().map(|path| file_digest(path)).collect()
+        self.files.par_iter().map(|path| Digest::of_file(path)).collect()
     }
 }
 
@@ -135,16 +133,5 @@ impl Source for Log {
 
     fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
         (self.reader)(want, sink).map_err(with_remedy)
-    }
-}
-
-pub fn file_digest(path: &Path) -> Result<Digest> {
-    let (mut file, mut hasher) = (std::fs::File::open(path).at(path.display())?, Sha256::new());
-    let mut buffer = vec![0; 1 << 17];
-    loop {
-        match file.read(&mut buffer).at(path.display())? {
-            0 => return Ok(Digest(hasher.finalize().into())),
-            count => hasher.update(&buffer[..count]),
-        }
     }
 }

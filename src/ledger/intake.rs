@@ -3,7 +3,7 @@
 use super::draft::{ActivePolicy, Draft};
 use super::runs::Numbering;
 use crate::error::{Error, Result};
-use crate::evidence::{Event, Item, Label, Manifest, Profiler, Sighting, json};
+use crate::evidence::{Event, Item, Label, Manifest, Profiler, Sighting, conceal, is_local, json};
 use crate::privacy::Mask;
 use crate::proof::{Kind, RunId};
 use rayon::prelude::*;
@@ -35,6 +35,14 @@ impl Intake {
             apply_mask(mask, &mut items)?;
         }
         let prepare = |item: &mut Item| {
+            // A server may call its model by a path, which would keep every response out of a bundle.
+            if let (Event::Response(response), None) = (&mut item.event, &item.line) {
+                response
+                    .observed
+                    .values_mut()
+                    .filter(|value| is_local(value))
+                    .for_each(|value| drop(conceal(None, value, true)));
+            }
             let drafts = self.drafts(item)?;
             let sighting =
                 if let Event::Response(response) = &item.event { Some(Profiler::sight(response)) } else { None };

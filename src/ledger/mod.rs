@@ -25,10 +25,10 @@ pub use draft::{Draft, PolicyChoice};
 pub use erase::{Erased, Selection};
 pub use events::Replayer;
 pub use home::{Home, Trust};
-pub use mirror::{Mirrored, mirror};
+pub use mirror::mirror;
 pub use read::Record;
 pub use runs::{How, Opening, StoredRun, name_number};
-pub use verify::{Proved, Verification, VerifyStatus};
+pub use verify::{Verification, VerifyStatus};
 pub use writer::Writer;
 
 use crate::error::{Error, Result};

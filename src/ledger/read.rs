@@ -81,7 +81,28 @@ impl Ledger {
 
     /// Shows `visit` the signed commits that hold the records under `key`, or else all commits.
     pub(crate) fn commits(&self, key: Option<Key>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
-        for range in key.map_or_else(|| std::iter::once(0..self.size()).collect(), |key| self.catalog.ranges(key)) {
+        self.signed_commits(
+            key.map_or_else(|| std::iter::once(0..self.size()).collect(), |key| self.catalog.ranges(key)),
+            visit,
+        )
+    }
+
+    /// As [`Self::commits`] for several keys, each commit once, and also the commit that starts at `extra`.
+    pub(crate) fn commits_under(
+        &self,
+        keys: &[Key],
+        extra: Option<u64>,
+        visit: &mut dyn FnMut(&[Commit]) -> Result<()>,
+    ) -> Result<()> {
+        let mut ranges: Vec<_> =
+            keys.iter().flat_map(|key| self.catalog.ranges(*key)).chain(extra.map(|first| first..first + 1)).collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| (next.start < last.end).then(|| last.end = last.end.max(next.end)).is_some());
+        self.signed_commits(ranges, visit)
+    }
+
+    fn signed_commits(&self, ranges: Vec<Range<u64>>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
+        for range in ranges {
             self.walk(range, &mut |commits| {
                 let checks = in_parallel(commits, commits.len() << 12, |commit| {
                     self.state.require_authorised(&*self.store, commit)

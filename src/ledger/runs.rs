@@ -170,6 +170,16 @@ impl Ledger {
         }
     }
 
+    /// The closed runs with any of these identities, apart from `own`.
+    pub(crate) fn other_attempts(
+        &self,
+        identities: impl Iterator<Item = Digest>,
+        own: &[RunId],
+    ) -> Result<std::collections::BTreeSet<RunId>> {
+        let attempts = identities.map(|identity| self.attempts(identity)).collect::<Result<Vec<_>>>()?;
+        Ok(attempts.concat().into_iter().map(|(id, _)| id).filter(|id| !own.contains(id)).collect())
+    }
+
     /// The closed runs with this evaluation identity, each with the index at which it closed.
     pub(crate) fn attempts(&self, identity: Digest) -> Result<Vec<(RunId, u64)>> {
         let profiles = self.entries(Key::Subject(Kind::PROFILE, identity.number()), &|_| true)?;

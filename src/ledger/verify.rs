@@ -43,6 +43,9 @@ pub struct Verification {
     /// What was and was not shown.
     #[serde(flatten)]
     pub claims: Proved,
+    /// Time-stamps whose tokens are still to be checked, each with the size of the checkpoint that it is on.
+    #[serde(skip)]
+    pub(crate) anchors: Vec<(u64, control::Anchor)>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -62,6 +65,7 @@ impl Verification {
         } else {
             VerifyStatus::Unestablished
         });
+
         self.problems.push(problem);
     }
 
@@ -100,6 +104,7 @@ struct Counts {
     erased: u64,
     sealed: u64,
     unknown: u64,
+    anchors: Vec<u64>,
 }
 
 impl Ledger {
@@ -125,6 +130,14 @@ impl Ledger {
         (report.origin, report.records) = (Some(self.checkpoint().origin.clone()), self.size());
         let (counts, runs) = self.check_commits()?;
         let stray = self.store.stray_bytes(self.size())?;
+        for record in counts.anchors.iter().map(|index| self.record(*index)) {
+            let record = record?;
+            let anchor: control::Anchor = record.control()?;
+            let stamped = Checkpoint::parse(anchor.checkpoint.as_bytes()).at(&record)?;
+            self.contradiction(&stamped, "its time-stamp has")?
+                .map_or(Ok(()), |problem| Err(Error::failed(problem).at(&record)))?;
+            report.anchors.push((stamped.size, anchor));
+        }
         let Proved { proved, not_proved } = &mut report.claims;
         proved.push(format!(
             "{} records in {} commits are unchanged, in order, and signed by keys with the right to sign them",
@@ -203,6 +216,7 @@ impl Ledger {
                     let close = (entry.kind == Kind::CLOSE).then(|| closes.next()).flatten();
                     runs.add(entry, leaf, close.as_ref()).at_commit(&*self.store, commit)?;
                     counts.erased += u64::from(self.authority().erasure_of(entry.index).is_some());
+                    counts.anchors.extend((entry.kind == Kind::ANCHOR).then_some(entry.index));
                     counts.sealed += u64::from(entry.seal.is_some());
                     counts.unknown += u64::from(!entry.kind.is_known());
                 }

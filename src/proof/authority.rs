@@ -35,9 +35,15 @@ pub struct Authority {
     /// For the start of each erased range: its end, and the erasure that lists it.
     erased: BTreeMap<u64, (u64, u64)>,
     unknown_critical: Option<u64>,
+    /// Only some of the authority records are known, as in a bundle.
+    is_excerpted: bool,
 }
 
 impl Authority {
+    pub fn excerpted() -> Self {
+        Self { is_excerpted: true, ..Self::default() }
+    }
+
     pub fn records(&self) -> &[u64] {
         &self.records
     }
@@ -96,7 +102,7 @@ impl Authority {
     pub fn permit(&self, entry: &Entry) -> Result<()> {
         let member = self.member(entry.author).at(format_args!("record {}", entry.index))?;
         let problem = match () {
-            () if entry.authority != self.in_force_at(entry.index) => {
+            () if entry.authority != self.in_force_at(entry.index) && !self.is_excerpted => {
                 "it does not name the authority record in force".into()
             }
             () if member.admitted >= entry.index && entry.index > 0 => format!("{} was not yet admitted", member.name),

@@ -50,6 +50,14 @@ impl PublicKey {
         self.key.as_bytes()
     }
 
+    pub(crate) fn to_pem(&self) -> String {
+        // RFC 8410: every Ed25519 SubjectPublicKeyInfo starts with these twelve bytes.
+        format!(
+            "-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA{}\n-----END PUBLIC KEY-----",
+            BASE64_STANDARD.encode(self.bytes())
+        )
+    }
+
     pub(super) fn id(&self) -> [u8; 4] {
         let hash = sha256(&[self.name.as_bytes(), b"\n", &[ED25519], self.bytes()].concat());
         [hash[0], hash[1], hash[2], hash[3]]

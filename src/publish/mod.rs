@@ -1,19 +1,19 @@
 //! What leaves the ledger: reports, bundles, attestations and anchors.
 
-/// Someone's text as one line of Markdown in which nothing is markup.
-pub fn markdown_text(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            _ if c.is_control() => {
-                escaped.extend(c.escape_default().flat_map(|c| (c == '\\').then_some('\\').into_iter().chain([c])))
-            }
-            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '!' | '~' | '&' | '$' | '@' => {
-                escaped.extend(['\\', c])
-            }
-            _ => escaped.push(c),
-        }
-    }
-    // Viewers turn bare addresses into links.
-    escaped.replace("://", ":\\/\\/").replace("www.", "www\\.")
-}
+pub mod anchor;
+mod archive;
+mod attestation;
+mod bundle;
+mod diagnosis_page;
+mod document;
+mod excerpt;
+mod export;
+mod page;
+mod report;
+
+pub use archive::is_bundle;
+pub use bundle::{Bundle, BundledRun};
+pub use diagnosis_page::diagnosis_page;
+pub use document::markdown_text;
+pub use export::{Bundled, Disclosure, write_bundle};
+pub use report::{Report, Subject};

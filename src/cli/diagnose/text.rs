@@ -5,25 +5,15 @@ use crate::audit::{Change, Class, Comparison, Coverage, Diagnosis, Example, Find
 use crate::cli::screen::{
     self, BAD, BOLD, DIM, DOUBT, GOOD, PLAIN, Screen, WIDTH, at_first_difference, clip, number, signed,
 };
-use crate::evidence::json;
+
 use crate::words::{count, quoted, some_of};
 use serde_json::Value;
 
 pub fn draw(screen: &mut Screen, result: &Diagnosed, all: bool) {
     let diagnosis = &result.diagnosis;
     if let Some(baseline) = &result.baseline {
-        match baseline.contract_holds {
-            true => screen.line(format!("The contract of the baseline {} holds.", baseline.name)),
-            false => screen.item(
-                BAD,
-                "NOT COMPARABLE  ",
-                format!(
-                    "The contract of the baseline {} no longer holds: {}.",
-                    baseline.name,
-                    diagnosis.incomparable.join("; ")
-                ),
-            ),
-        }
+        let (style, label) = if baseline.contract_holds { (PLAIN, "") } else { (BAD, "NOT COMPARABLE  ") };
+        screen.item(style, label, baseline.contract(diagnosis));
         baseline.objections.iter().for_each(|objection| screen.item(DOUBT, "Caution: ", objection));
         baseline.caveats.iter().for_each(|caveat| screen.item(DIM, "Caveat: ", caveat));
     }
@@ -112,15 +102,10 @@ fn describe(change: &Change, mark: &str) -> Vec<String> {
         field
     };
     let spell = |value: &Value| match value {
-        Value::Null => "(default)".into(),
         Value::Array(items) if items.iter().all(Value::is_string) && change.field == "tasks" => {
             some_of(items.iter().filter_map(Value::as_str))
         }
-        _ if value == "" => "(none)".into(),
-        _ => value["sha256"].as_str().map_or_else(
-            || json::text(value).into_owned(),
-            |digest| format!("sha256:{}", &digest[..digest.floor_char_boundary(12)]),
-        ),
+        _ => crate::words::setting(value),
     };
     let mut scope =
         Vec::from_iter(change.cases.filter(|&cases| cases > 0).map(|cases| format!("of {}", count(cases, "case"))));

@@ -1,0 +1,58 @@
+"use strict";
+const PAGE = 100;
+const cards = JSON.parse(document.getElementById("data").textContent);
+const [group, tag, search, count, list, more] =
+  ["group", "tag", "search", "count", "list", "more"].map((id) => document.getElementById(id));
+let matching = [];
+
+// Strings become text nodes, never markup.
+function element(name, className, ...children) {
+  const node = document.createElement(name);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function draw(card) {
+  const panel = ({ caption, pieces }) => element("div", "panel", element("span", "caption", caption),
+    element("pre", "", ...pieces.map((piece, at) => (at % 2 ? element("mark", "", piece) : piece))));
+  return element("article", "",
+    element("h3", "", `${card.group} / ${card.id}`, ...card.tags.map((name) => element("span", "tag", name))),
+    element("pre", "", card.question),
+    element("div", "panels", ...card.panels.map(panel)));
+}
+
+function showMore() {
+  list.append(...matching.slice(list.children.length, list.children.length + PAGE).map(draw));
+  count.textContent = `Showing ${list.children.length} of ${matching.length}`;
+  more.hidden = list.children.length === matching.length;
+}
+
+function filter() {
+  const words = search.value.toLowerCase();
+  const text = (card) => (card.text ??=
+    [card.id, card.question, ...card.panels.map((panel) => panel.pieces.join(""))].join("\n").toLowerCase());
+  matching = cards.filter((card) => (!group.value || card.group === group.value)
+    && (!tag.value || card.tags.includes(tag.value)) && (!words || text(card).includes(words)));
+  list.replaceChildren();
+  showMore();
+}
+
+function follow() {
+  const wanted = new URLSearchParams(location.hash.slice(1));
+  if (wanted.has("group")) {
+    [group.value, tag.value, search.value] = [wanted.get("group"), wanted.get("tag"), ""];
+    document.getElementById("cases").scrollIntoView();
+  }
+  filter();
+}
+
+for (const name of new Set(cards.map((card) => card.group))) group.add(new Option(name, name));
+for (const name of [...new Set(cards.flatMap((card) => card.tags))].sort()) tag.add(new Option(name, name));
+group.form.addEventListener("input", filter);
+group.form.addEventListener("submit", (event) => event.preventDefault());
+more.addEventListener("click", showMore);
+addEventListener("hashchange", follow);
+// The same number clicked twice changes no address.
+addEventListener("click", (event) => event.target.hash && event.target.hash === location.hash && follow());
+follow();
