@@ -1,0 +1,1 @@
+//! One ledger in a bucket, against a real MinIO.

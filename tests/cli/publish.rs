@@ -1,0 +1,1 @@
+//! Bundles, reports and time-stamps, as publishers and reviewers use them.

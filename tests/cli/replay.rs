@@ -1,0 +1,1 @@
+//! Replay, regrade, isolate and the runner.

@@ -1,0 +1,1 @@
+//! Recording and playback against a local mock of a model server.
