@@ -26,7 +26,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
 
-      # The baseline and the rules come from the target branch, so that editing them does not pass the gate.
+      # The baseline and the rules come from the target branch, so that a pull request is not judged by its own.
       - uses: actions/checkout@v4
         with:
           ref: ${{ github.event.pull_request.base.sha }}
