@@ -32,7 +32,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resolved = [context.resolve(&self.a)?, context.resolve(&self.b)?];
-        let runs = resolve::load_both(resolved.each_ref(), true)?;
+        let runs = resolve::load_both(resolved.each_ref(), false)?;
         let diagnosis = audit::diagnose(&runs[0], &runs[1], &DiagnoseOptions::default());
         if !matches!(diagnosis.verdict, Verdict::Changed | Verdict::Confounded) {
             return Err(Error::unestablished(format!("there is nothing to isolate. {}", diagnosis.summary))
@@ -46,6 +46,7 @@ impl Arguments {
         let ids = [resolved[0].id()?, resolved[1].id()?];
         let mut isolator = Isolator {
             runs: runs.each_ref(),
+            sources: resolved.each_ref().map(|resolved| resolved.source()),
             ids,
             plans,
             changed: diagnosis.changed_layers(),

@@ -11,6 +11,8 @@ pub fn ask(command: &[String], response: &Response) -> Result<(Option<f64>, Opti
     let (program, arguments) = command.split_first().ok_or_else(|| Error::input("the grader's command is empty"))?;
     let mut child = Command::new(program)
         .args(arguments)
+        .env_remove("EVL_SIGNING_KEY")
+        .env_remove("EVL_AGE_IDENTITY")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -12,6 +12,8 @@ pub struct Mapping {
     pub panels: BTreeMap<String, Panel>,
     /// How many grades were reproduced.
     pub reproduced: u64,
+    /// Grades of cases that can be read, whose output is missing or had something removed from it.
+    pub unchecked: u64,
 }
 
 /// Why a run's grading cannot be repeated.
@@ -51,13 +53,16 @@ impl Mapping {
                 {
                     match trial.and_then(|trial| trial.grade(&grade.metric)).map(|own| own.edited_from.or(own.score)) {
                         Some(score) if score == grade.score => reproduced += 1,
-                        Some(_) => differing.push(format!("{}/{}", grade.task, grade.case)),
-                        None => {}
+                        // The grader saw the text before a secret or a masked value was taken out of it.
+                        Some(_) if !item.redacted => differing.push(format!("{}/{}", grade.task, grade.case)),
+                        _ => {}
                     }
                 }
             }
             Ok(())
         })?;
+        let readable = run.all_cases().filter(|(_, case)| case.absence.is_none()).flat_map(|(_, case)| &case.trials);
+        let graded: u64 = readable.map(|trial| trial.grades.len() as u64).sum();
         Ok(match differing.first() {
             Some(first) => Err(Mismatch {
                 why: format!(
@@ -69,7 +74,7 @@ impl Mapping {
             None if reproduced == 0 => {
                 Err(Mismatch { why: "no graded output can be read".into(), is_contradiction: false })
             }
-            None => Ok(Self { panels, reproduced }),
+            None => Ok(Self { panels, reproduced, unchecked: graded.saturating_sub(reproduced) }),
         })
     }
 }

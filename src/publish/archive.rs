@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use zip::ZipArchive;
+use zip::{CompressionMethod, ZipArchive};
 
 pub const STATEMENT: &str = "statement.dsse.json";
 pub const CHECKPOINT: &str = "checkpoint";
@@ -53,6 +53,9 @@ impl Archive {
             let name = String::from_utf8_lossy(member.name_raw());
             if name.starts_with('.') || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.') {
                 return Err(Error::failed(format!("the member `{name}` has a path, which no bundle's member does")));
+            }
+            if name == RECORDS && (member.compression() != CompressionMethod::Stored || member.size() > length) {
+                return Err(Error::failed("the records unpack to more than they take up, which no bundle's do"));
             }
             unpacked = unpacked.saturating_add(member.size());
         }

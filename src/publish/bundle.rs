@@ -47,6 +47,15 @@ impl Bundle {
             let (statement, signer) = Archive::open(path)?.statement()?;
             report.origin = Some(statement.predicate.origin.clone());
             report.require_trusted(&signer, trust, "bundle's signer");
+            // A stranger's records are not even unpacked.
+            if report.status != VerifyStatus::Verified {
+                report.claims.proved.push("every member is as it was signed".into());
+                report
+                    .claims
+                    .not_proved
+                    .push("anything about the records: they are read only under a trusted key".into());
+                return Ok(());
+            }
             if [CHECKPOINT, RECORDS].iter().any(|name| statement.subject.iter().all(|member| member.name != *name)) {
                 return Err(Error::failed("the statement does not cover the records"));
             }
@@ -58,11 +67,8 @@ impl Bundle {
                 )));
             }
             bundle.state_claims(&mut report);
-            // A stranger's bodies are not even unpacked.
-            if report.status == VerifyStatus::Verified {
-                bundle.runs().filter(|_| regrade).try_for_each(|run| run.recompute(&mut report))?;
-                opened = Some(bundle);
-            }
+            bundle.runs().filter(|_| regrade).try_for_each(|run| run.recompute(&mut report))?;
+            opened = Some(bundle);
             Ok(())
         };
         let outcome = check();
@@ -136,6 +142,8 @@ impl Bundle {
             .pop()
             .filter(|(last, _)| baselines.is_empty() && last.name == claims.baseline)
             .ok_or_else(|| Error::failed("the bundle does not hold its one baseline"))?;
+        // An earlier time-stamp would seem to date the baseline, and does not.
+        report.anchors.retain(|(size, _)| *size > frozen.index);
         withheld.retain(|(index, _)| authority.erasure_of(*index).is_none());
         let problem = match withheld.iter().find(|(_, is_needed)| *is_needed) {
             Some((index, _)) => format!("record {index}: a score was left out, and no erasure lists it"),
@@ -147,8 +155,10 @@ impl Bundle {
             }
             None if claims.origin != checkpoint.origin => "the statement is about another ledger".into(),
             None if authority.unknown_critical().is_some() => {
-                return Err(Error::unestablished("a record is critical, and of a kind that this version does not know")
-                    .hint("upgrade evl"));
+                return Err(Error::unestablished(
+                    "a record is critical, and of a kind that this version does not know",
+                )
+                .hint("upgrade evl"));
             }
             None => {
                 return Ok(Self {
@@ -175,16 +185,18 @@ impl Bundle {
             count(report.records, "record")
         ));
         proved.push(format!(
-            "{signer} froze {} as \"{}\", and no record of its {} was left out",
+            "{signer} froze {} as \"{}\" in record {}, and no record of its {} was left out",
             self.baseline.name,
             self.baseline.disposition.describe(),
+            self.frozen.index,
             count(self.openings.len(), "run")
         ));
         not_proved.push(format!(
-            "what {} say: they prove their place, but hold local detail{}",
-            count(self.withheld, "withheld record"),
-            if self.claims.scores_only { ", prompts, responses or notes" } else { "" }
+            "the content of {}, withheld for holding {}",
+            count(self.withheld, "record"),
+            if self.claims.scores_only { "prompts, responses, notes or local detail" } else { "local detail" }
         ));
+        not_proved.push("that the report inside follows from the records: `evl report BUNDLE` makes it afresh".into());
         let superseded = if self.claims.superseded { ", and that a later baseline corrects this one" } else { "" };
         not_proved.push(format!("that no revocation, label or attempt was left out. The signer claims so, with {} of the same identity{superseded}", count(self.claims.other_attempts, "other attempt")));
     }
@@ -232,17 +244,21 @@ impl BundledRun {
                 .map(|why| format!("not checked: {} of {name}, because {why}", count(unchecked.len(), "score"))),
         );
         let followed = scores().filter(|score| score.recomputed.is_some() && score.agrees != Some(false)).count();
-        claims
-            .proved
-            .extend((followed > 0).then(|| format!("{} of {name} follow from its grades", count(followed, "score"))));
+        claims.proved.extend(
+            (followed > 0).then(|| format!("the scores of {name} follow from its grades ({followed} checked)")),
+        );
         let lacking = run.all_cases().filter(|(_, case)| case.absence.is_some()).count();
         let mapping = Mapping::of(&run, self)?;
         match &mapping {
-            Ok(mapping) => claims.proved.push(format!(
-                "{} of {name} follow from the responses, by built-in graders",
-                count(mapping.reproduced, "grade")
-            )),
-            Err(mismatch) if lacking == 0 || mismatch.is_contradiction => claims.not_proved.push(format!(
+            Ok(Mapping { reproduced, unchecked, .. }) => {
+                claims.proved.push(format!(
+                    "the grades of {name} follow from its responses, by built-in graders ({reproduced} checked)"
+                ));
+                claims.not_proved.extend((*unchecked > 0).then(|| {
+                    format!("not checked: {} of {name}, with no output as it was graded", count(*unchecked, "grade"))
+                }));
+            }
+            Err(mismatch) if lacking < run.all_cases().count() => claims.not_proved.push(format!(
                 "not checked: that the grades of {name} follow from its responses, because {}",
                 mismatch.why
             )),

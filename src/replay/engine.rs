@@ -104,7 +104,15 @@ impl Execution<'_> {
     ) -> Result<Vec<Item>> {
         let (runtime, mut asked) = (super::runtime()?, Asked::default());
         let credentials = client.credentials(self.plan.jobs.first().map(|job| job.dialect))?;
-        let before = runtime.block_on(Probe::take(&client.upstream, &credentials, None));
+        for job in &self.plan.jobs {
+            let mut request = Response::default();
+            job.dialect.read_request(&job.path, &job.body, &mut request);
+            asked.add(&request.observed);
+        }
+        let probe = || runtime.block_on(Probe::take(&client.upstream, &credentials, asked.model()));
+        let before = probe();
+        // Kept at once, so that a server that has changed when the run resumes contradicts it.
+        write(asked.probed(&before, &before))?;
         let (sender, answers) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
             let runtime = &runtime;
@@ -129,7 +137,6 @@ impl Execution<'_> {
                     return Err(Error::environment(format!("{} cannot be reached", client.upstream.describe()))
                         .hint("run the same command again to resume"));
                 }
-                asked.add(&answer.observed);
                 let Response {
                     output,
                     steps,
@@ -168,8 +175,7 @@ impl Execution<'_> {
                 write(items)
             })
         })?;
-        let after = runtime.block_on(Probe::take(&client.upstream, &credentials, asked.model()));
-        Ok(asked.probed(&before, &after))
+        Ok(asked.probed(&before, &probe()))
     }
 
     fn graded(&self, response: Response, redacted: bool) -> Result<Vec<Item>> {

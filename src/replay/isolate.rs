@@ -5,7 +5,7 @@ use super::plan::{Job, Plan};
 use crate::audit::stats::{self, Interval, Sample};
 use crate::audit::{Comparison, PairedScores, Pairing, case_score};
 use crate::error::{Error, Result};
-use crate::evidence::{Case, Layer, Manifest, Response, Run, TaskSpec};
+use crate::evidence::{Case, Event, Layer, Manifest, Response, Run, Source, TaskSpec, Want};
 use crate::ledger::{Appender, How, Opening};
 use crate::proof::RunId;
 use crate::wire::Part;
@@ -41,6 +41,7 @@ pub struct Effect {
 
 pub struct Isolator<'a> {
     pub runs: [&'a Run; 2],
+    pub sources: [&'a dyn Source; 2],
     pub ids: [RunId; 2],
     pub plans: [Plan; 2],
     pub changed: Vec<Layer>,
@@ -57,7 +58,14 @@ struct Shared<'a> {
     recorded: [f64; 2],
 }
 
-/// The answers of one configuration, by A's task and case.
+impl Shared<'_> {
+    /// Its trials, among answers that name cases as `side` does.
+    fn answers<'b>(&self, side: usize, all: &'b Answers) -> &'b [Response] {
+        all.get(&(self.tasks[side].into(), self.cases[side].id.clone())).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The answers of one configuration, by task and case.
 type Answers = HashMap<(String, String), Vec<Response>>;
 
 impl<'a> Isolator<'a> {
@@ -103,19 +111,17 @@ impl<'a> Isolator<'a> {
             runs.push(name);
             answers.push(made);
         }
+        let to_regrade = self.sources.iter().filter(|_| regrades && answers.is_empty());
+        let recorded = to_regrade.map(|source| answers_in(*source)).collect::<Result<Vec<_>>>()?;
         // The score of each shared case at a corner, whose bits say which factors are as in B. The grader's is the highest.
         let (generating, all_generating) = (factors.len(), (1 << factors.len()) - 1);
         let scores = |corner: usize| -> Result<Vec<f64>> {
             let (made, grader) = (corner & all_generating, corner >> generating);
             let side = usize::from(made != 0);
             let score = |case: &Shared| match answers.get(made) {
-                Some(answers) => self.grade(
-                    case,
-                    grader,
-                    answers.get(&(case.tasks[0].into(), case.cases[0].id.clone())).map_or(&[], Vec::as_slice),
-                ),
+                Some(answers) => self.grade(case, grader, case.answers(0, answers)),
                 None if !regrades || side == grader => Ok(case.recorded[side]),
-                None => self.grade(case, grader, &recorded_answers(case, side)),
+                None => self.grade(case, grader, case.answers(side, &recorded[side])),
             };
             shared.iter().map(score).collect()
         };
@@ -274,14 +280,8 @@ impl<'a> Isolator<'a> {
             ..Opening::new(&format!("{}~{suffix}", self.name), How::Replayed, &plan.manifest.format)
         };
         let (id, name) = Execution { plan: &plan, destination, opening, may_rename: true }.run(appender, |_| {})?;
-        let run = appender
-            .writer()?
-            .ledger()
-            .run(id)?
-            .map(|run| Run::load_keeping(&run, 1 << 30))
-            .transpose()?
-            .unwrap_or_default();
-        Ok((name, run.all_cases().map(|(task, case)| ((task.into(), case.id.clone()), answers_of(case))).collect()))
+        let answers = appender.writer()?.ledger().run(id)?.map(|run| answers_in(&run)).transpose()?;
+        Ok((name, answers.unwrap_or_default()))
     }
 }
 
@@ -310,20 +310,17 @@ fn mixed(a: &Job, b: &Job, switched: &[Layer]) -> Result<Job> {
     Ok(job)
 }
 
-fn recorded_answers(case: &Shared, side: usize) -> Vec<Response> {
-    answers_of(case.cases[side])
-}
-
-/// A case's trials, with as much as a built-in grader looks at.
-fn answers_of(case: &Case) -> Vec<Response> {
-    let target = case.content.as_ref().and_then(|content| Some(content.target.as_ref()?.text.clone()));
-    let answer = |trial: &crate::evidence::Trial| Response {
-        output: trial.output.as_ref().map(|output| output.text.clone()),
-        target: target.clone(),
-        status: trial.status,
-        ..Response::default()
-    };
-    case.trials.iter().map(answer).collect()
+fn answers_in(source: &dyn Source) -> Result<Answers> {
+    let mut answers = Answers::new();
+    source.stream(Want::Events, &mut |items| {
+        for item in items {
+            if let Event::Response(response) = item.event {
+                answers.entry((response.task.clone(), response.case.clone())).or_default().push(*response);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(answers)
 }
 
 fn paired(layers: &[Layer], shared: &[Shared], before: &[f64], after: &[f64]) -> Effect {

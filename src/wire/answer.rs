@@ -2,8 +2,10 @@
 
 use super::Dialect;
 use crate::evidence::{Call, Ending, Message, Response, Status, Usage, json};
+use regex::bytes::Regex;
 use serde_json::{Value, json};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// The places of the JSON payloads in a body: its SSE data lines, its lines, or the whole.
 pub fn payloads(body: &[u8], is_stream: bool) -> Vec<Range<usize>> {
@@ -26,17 +28,13 @@ pub fn is_stream_type(content_type: &str) -> bool {
 
 /// Whether a client that has these bytes may take the answer for finished.
 pub fn holds_end_of_stream(bytes: &[u8]) -> bool {
-    const ENDS: [&str; 8] = [
-        "data: [DONE]",
-        "data:[DONE]",
-        "message_stop",
-        "response.completed",
-        "response.incomplete",
-        "response.failed",
-        "\"done\":true",
-        "\"done\": true",
-    ];
-    ENDS.iter().chain(&["\"finishReason\""]).any(|end| memchr::memmem::find(bytes, end.as_bytes()).is_some())
+    // Each needs a bare quote or line end, which a model's text, being a JSON string, cannot hold.
+    static END: LazyLock<Regex> = LazyLock::new(|| {
+        let last_type = r#""type"\s*:\s*"(?:message_stop|response\.(?:completed|incomplete|failed))""#;
+        Regex::new(&format!(r#"(?mR-u)^data: ?\[DONE\]|{last_type}|"done"\s*:\s*true|"finishReason""#))
+            .expect("a fixed pattern")
+    });
+    END.is_match(bytes)
 }
 
 #[derive(Default)]

@@ -132,7 +132,7 @@ impl Proxy {
         let forward = |so_far: &[u8]| {
             is_ending = is_ending
                 || length == Some(so_far.len() as u64)
-                || (is_stream && holds_end_of_stream(&so_far[forwarded.saturating_sub(32)..]));
+                || (is_stream && holds_end_of_stream(&so_far[forwarded.saturating_sub(64)..]));
             if !is_ending {
                 _ = chunks
                     .send(Some(Bytes::copy_from_slice(&so_far[std::mem::replace(&mut forwarded, so_far.len())..])));
@@ -176,16 +176,14 @@ impl Proxy {
     }
 }
 
-/// The model's own text may hold the words that end a stream, so only a whole last event counts.
+/// The mark of an end may come before the rest of its event, so only a whole last event counts.
 fn ends_with_last_event(body: &[u8]) -> bool {
     let last = super::answer::payloads(&body[body.len().saturating_sub(1 << 20)..], true)
         .pop()
         .map(|place| &body[body.len().saturating_sub(1 << 20)..][place]);
     last.is_some_and(|last| {
         let event = crate::evidence::json::value(last).unwrap_or_default();
-        last == b"[DONE]"
-            || event["done"] == true
-            || event["type"].as_str().is_some_and(|kind| holds_end_of_stream(kind.as_bytes()))
+        last == b"[DONE]" || event["done"] == true || (event["type"].is_string() && holds_end_of_stream(last))
     })
 }
 

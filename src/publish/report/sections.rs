@@ -43,11 +43,12 @@ impl Report {
         };
         let score_row = |score: &crate::audit::Score| {
             let to_cases = |text| linked(text, &score.task, "scored", !score.is_suite && score.cases.scored > 0);
-            let follows = score
-                .agrees
-                .map_or(if score.recomputed.is_some() { "computed from them" } else { "not checked" }, |agrees| {
+            let follows = score.agrees.map_or(
+                if score.recomputed.is_some() { "computed from them" } else { "not checked" },
+                |agrees| {
                     if agrees { "yes" } else { "NO" }
-                });
+                },
+            );
             vec![
                 score.task.as_str().into(),
                 score.metric.as_str().into(),
