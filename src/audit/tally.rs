@@ -110,6 +110,11 @@ impl Tally {
                 explained.unreadable += share;
                 explained.erased += if *why == Absence::Erased { share } else { 0 };
             }
+            // With no count of its cases, any task could be the one that lacks them.
+            if coverage.planned.is_none() && explained.unreadable == 0 {
+                explained.unreadable = run.absent_cases.values().sum();
+                explained.erased = absent.remove(&Absence::Erased).unwrap_or(0);
+            }
             let explain = |coverage: &mut Coverage| {
                 let gap = if coverage.unlogged > 0 { &mut coverage.unlogged } else { &mut coverage.missing };
                 *gap = gap.saturating_sub(explained.unreadable);
