@@ -154,7 +154,7 @@ pub fn write_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 pub struct PolicyArguments {
     /// public, internal, confidential, personal, minimal, or a TOML file [default: internal]
     #[arg(long)]
-    policy: Option<String>,
+    pub policy: Option<String>,
     /// Encrypt to this age or SSH public key, in place of your own
     #[arg(long, value_name = "KEY|FILE")]
     recipient: Vec<String>,

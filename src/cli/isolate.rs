@@ -4,8 +4,8 @@ use super::screen::{self, BOLD, DIM, Screen, signed};
 use super::{Exit, bar, resolve};
 use crate::audit::{self, DiagnoseOptions, Verdict};
 use crate::error::{Error, Result};
-use crate::ledger::How;
-use crate::proof::Kind;
+use crate::ledger::{How, Ledger};
+use crate::proof::{Kind, RunId};
 use crate::replay::{Effect, Isolation, Isolator, Plan};
 use crate::words::{count, quoted};
 
@@ -69,6 +69,9 @@ impl Arguments {
             derived(appender, &resolved[1], How::Replayed, None, "")?;
             isolator.name =
                 derived(appender, &resolved[0], How::Replayed, None, "")?.name.trim_end_matches("-replayed").into();
+            if self.policy.policy.is_none() {
+                require_one_policy(appender.writer()?.ledger(), ids)?;
+            }
             let calls = needed * isolator.plans[0].jobs.len() as u64 * u64::from(isolator.plans[0].trials);
             let isolation = bar::while_counting("asking", calls, || isolator.isolate(appender))?;
             appender.writer()?.remark(Kind::DIAGNOSIS, &ids, None, &Stored { runs: ids, isolation: &isolation })?;
@@ -78,9 +81,19 @@ impl Arguments {
     }
 }
 
+/// The runs in between mix the text of both runs, and would otherwise be kept as only A is.
+fn require_one_policy(ledger: &Ledger, ids: [RunId; 2]) -> Result<()> {
+    let name = |id| ledger.run(id)?.map(|run| Ok::<_, Error>(ledger.policy(run.policy_index()?)?.name)).transpose();
+    match (name(ids[0])?, name(ids[1])?) {
+        (Some(a), Some(b)) if a != b => Err(Error::input(format!("A is kept under the policy {a}, and B under {b}"))
+            .hint("choose one for the runs in between with --policy")),
+        _ => Ok(()),
+    }
+}
+
 #[derive(serde::Serialize)]
 struct Stored<'a> {
-    runs: [crate::proof::RunId; 2],
+    runs: [RunId; 2],
     isolation: &'a Isolation,
 }
 
