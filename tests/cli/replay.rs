@@ -1,1 +1,290 @@
-//! Replay, regrade, isolate and the runner.
+//! `run`, `replay`, `regrade` and `isolate`, offline or against a mock model.
+
+use crate::support::*;
+use crate::wire::client::{events, of_responses};
+use crate::wire::mock::{Mock, Reply, Request};
+use serde_json::{Value, json};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+const EVAL: &str = r#"
+name = "doubling"
+cases = "cases.csv"
+graders = [{ kind = "numeric" }]
+messages.system = "Be careful."
+decoding = { temperature = 0, max_tokens = 20 }
+"#;
+
+/// Has `eval.toml`, with twelve cases.
+pub fn evaluator() -> User {
+    let user = User::new();
+    user.write("eval.toml", EVAL);
+    let rows: String = (0..12).map(|at| format!("c{at},What is twice {at}?,{}\n", 2 * at)).collect();
+    user.write("cases.csv", format!("id,input,target\n{rows}"));
+    user
+}
+
+fn number_asked(request: &Request) -> u32 {
+    request.question().trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap()
+}
+
+pub fn doubles(request: &Request, reply: &mut Reply) {
+    reply.say(&format!("It is {}", 2 * number_asked(request)));
+}
+
+#[track_caller]
+pub fn run_on(user: &User, mock: &Mock, name: &str) {
+    user.ok(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--name", name]);
+}
+
+/// Each share with its layers, then the interaction and the remainder.
+#[track_caller]
+fn assert_divided(isolation: &Value, shares: &[(&str, f64)], interaction: f64, remainder: f64) {
+    assert_eq!(isolation["shares"].as_array().map(Vec::len), Some(shares.len()), "{isolation}");
+    for (at, (layer, share)) in shares.iter().enumerate() {
+        assert_eq!(isolation["shares"][at]["layers"], json!([layer]));
+        assert_near(&isolation["shares"][at]["share"], *share);
+    }
+    assert_near(&isolation["interaction"]["share"], interaction);
+    assert_near(&isolation["remainder"]["share"], remainder);
+    assert_near(&isolation["gap"], shares.iter().map(|(_, share)| share).sum::<f64>() + interaction + remainder);
+}
+
+#[test]
+fn the_double_gives_every_ending_and_cannot_pass_a_gate() {
+    let user = evaluator();
+    user.ok(&["run", "eval.toml", "--double"]).says("say nothing about a live model");
+    user.ok(&["regrade", "doubling", "--grader", "exact", "--name", "laundered"]);
+    for run in ["doubling", "laundered"] {
+        user.run(&["gate", run, "--tasks", "doubling", "--min", "0.5"]).exits(3).says("test double");
+    }
+    let endings = ["success", "invalid", "timeout", "auth", "abstain", "escalate"];
+    user.write(
+        "cases.csv",
+        format!("input,target,double\n{}", endings.map(|end| format!("{end}?,1,{end}\n")).concat()),
+    );
+    user.run(&["run", "eval.toml", "--double", "--name", "endings"]).exits(1);
+    assert_eq!(of_responses(&user, "endings", "error_class"), ["auth", "timeout"]);
+    assert_eq!(of_responses(&user, "endings", "status"), ["abstain", "error", "error", "escalate", "invalid"]);
+}
+
+#[test]
+fn a_replay_says_its_cost_and_sends_the_same_requests_to_the_named_server_only() {
+    let (user, first, second) = (evaluator(), Mock::model(doubles), Mock::model(doubles));
+    run_on(&user, &first, "r");
+    user.ok(&["replay", "r", "--to", &second.url, "--trials", "2", "--dry-run"]).says("24 calls");
+    assert!(second.calls().is_empty());
+    let keyed = user.with("MY_KEY", "a-key-of-my-own");
+    let replayed = keyed.json(&["replay", "r", "--to", &second.url, "--key-env", "MY_KEY"]);
+    assert_eq!(replayed["verdict"], "reproduced", "{replayed}");
+    let bodies = |mock: &Mock| mock.calls().iter().map(Request::json).collect::<Vec<_>>();
+    assert_eq!(bodies(&first), bodies(&second));
+    assert!(second.calls()[0].head.contains("Bearer a-key-of-my-own") && !user.disk_holds("a-key-of-my-own"));
+    assert_eq!(user.json(&["replay", "r", "--to", &second.url, "--sample", "5"])["cases"]["paired"], 5);
+}
+
+#[test]
+fn a_429_is_retried_only_as_the_server_asks_and_every_attempt_is_kept() {
+    let (user, refused) = (evaluator(), AtomicUsize::new(0));
+    let mock = Mock::model(move |request, reply| match number_asked(request) {
+        0 if refused.fetch_add(1, SeqCst) < 2 => reply.send(429, "retry-after: 0\r\n", "{}"),
+        1 => reply.send(429, "retry-after: 86400\r\n", "{}"),
+        2 => reply.send(429, "retry-after: 0\r\nx-should-retry: false\r\n", "{}"),
+        3 => reply.send(429, "retry-after: Thu, 01 Jan 1970 00:00:00 GMT\r\n", "{}"),
+        _ => doubles(request, reply),
+    });
+    user.run(&["run", "eval.toml", "--to", &mock.url, "--model", "smol"]).exits(1).says("succeeded after a retry");
+    let attempts = |number| mock.calls().iter().filter(|call| number_asked(call) == number).count();
+    assert_eq!([0, 1, 2, 3, 4].map(attempts), [3, 1, 1, 5, 1]);
+    assert_eq!(of_responses(&user, "doubling", "error_class"), ["rate_limit"; 3]);
+    assert_eq!(user.json(&["show", "doubling", "--case", "c0"])["calls"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_server_that_hangs_is_a_timeout_and_not_a_wrong_answer() {
+    let user = evaluator();
+    user.write("cases.csv", "input,target\nWhat is twice 1?,2\n");
+    let mock = Mock::model(|_, reply| reply.hang());
+    user.run(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--timeout", "1"]).exits(1);
+    assert_eq!(of_responses(&user, "doubling", "error_class"), ["timeout"]);
+    assert!(events(&user, "doubling", "grade").is_empty());
+}
+
+/// Replays a run on a server that dies at the sixth case, and comes back as `restarted`.
+fn interrupted_replay(restarted: &'static str) -> (User, Mock, Value) {
+    let (user, server, sixth) = (evaluator(), Arc::new(Mutex::new("llama-server")), AtomicUsize::new(0));
+    run_on(&user, &Mock::llama(&server, doubles), "r");
+    let mock = Mock::llama(&server, move |request, reply| {
+        if number_asked(request) != 5 || sixth.fetch_add(1, SeqCst) > 0 {
+            doubles(request, reply);
+        }
+    });
+    let replay = ["--json", "replay", "r", "--to", &mock.url, "--name", "again"];
+    user.run(&replay).exits(4).says("resume");
+    assert_eq!(user.json(&["diagnose", "r", "again"])["verdict"], "inconclusive");
+    *server.lock().unwrap() = restarted;
+    let resumed = user.ok(&replay).says("Resuming; 5 are done").json();
+    (user, mock, resumed)
+}
+
+#[test]
+fn an_interrupted_replay_resumes_without_asking_again() {
+    let (user, mock, resumed) = interrupted_replay("llama-server");
+    assert_eq!(resumed["verdict"], "reproduced", "{resumed}");
+    assert_eq!(mock.calls().iter().filter(|call| number_asked(call) < 5).count(), 5);
+    assert_eq!(events(&user, "again", "response").len(), 12);
+}
+
+#[test]
+fn a_model_swapped_before_a_replay_resumes_is_noticed() {
+    let (user, ..) = interrupted_replay("llama-server-q4_0");
+    user.run(&["check", "again"]).exits(1).says("changed during the run: model.");
+}
+
+#[test]
+fn trials_tell_another_distribution_from_the_same_one() {
+    let sampling = |words: [&'static str; 2]| {
+        let turn = AtomicUsize::new(0);
+        Mock::model(move |request, reply| {
+            reply.say(&format!("{} {}", words[turn.fetch_add(1, SeqCst) / 12 % 2], 2 * number_asked(request)))
+        })
+    };
+    let (user, usual) = (evaluator(), sampling(["Surely", "Maybe"]));
+    user.ok(&["run", "eval.toml", "--to", &usual.url, "--model", "smol", "--trials", "4"]);
+    let p = |mock: &Mock| {
+        user.json(&["replay", "doubling", "--to", &mock.url, "--trials", "4"])["distribution"]["p"].as_f64().unwrap()
+    };
+    assert!(p(&usual) > 0.5);
+    assert!(p(&sampling(["Clearly", "I guess"])) < 0.01);
+}
+
+#[test]
+fn cases_that_cannot_be_replayed_are_named_with_the_reason() {
+    let (user, mock) = (evaluator(), Mock::model(doubles));
+    run_on(&user, &mock, "r");
+    user.ok(&["erase", "r", "--case", "c3", "--reason", "asked to", "--yes"]);
+    user.ok(&["replay", "r", "--to", &mock.url]).says("because its text is erased: doubling/c3");
+    assert_eq!(mock.calls().len(), 12 + 11);
+}
+
+#[test]
+fn erasure_and_encryption_reach_replays_regrades_and_calls() {
+    let (user, mock) = (evaluator(), Mock::model(doubles));
+    run_on(&user, &mock, "r");
+    user.ok(&["replay", "r", "--to", &mock.url, "--name", "again"]);
+    user.ok(&["regrade", "again", "--grader", "contains"]);
+    user.ok(&["erase", "r", "--case", "c7", "--reason", "asked to", "--yes"]);
+    assert!(!user.disk_holds("twice 7?") && !user.disk_holds("It is 14") && user.disk_holds("twice 8?"));
+    user.ok(&["verify"]);
+
+    let user = evaluator();
+    user.ok(&["key", "generate", "--age"]);
+    user.ok(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--policy", "confidential"]);
+    user.ok(&["replay", "doubling", "--to", &mock.url]);
+    user.ok(&["regrade", "doubling", "--grader", "contains"]);
+    assert!(!user.disk_holds("What is twice"));
+}
+
+#[test]
+fn a_regrade_is_a_new_run_in_which_only_the_evaluator_changed() {
+    let user = User::new();
+    user.ok(&["import", &fixture("monday")]);
+    let before = user.json(&["check", "monday"]);
+    assert_eq!(user.json(&["regrade", "monday"])["cases"]["scores_differ"], 0);
+    let regraded = user.json(&["regrade", "monday", "--grader", "exact", "--name", "strict"]);
+    assert_eq!((changed_layers(&regraded), &regraded["cases"]["outputs_differ"]), (vec!["evaluator"], &json!(0)));
+    let strict = user.json(&["check", "strict"]);
+    assert_near(&strict["scores"][0]["score"], 0.0);
+    assert_ne!(strict["identity"], before["identity"]);
+    assert_eq!(user.json(&["check", "monday"]), before);
+}
+
+#[test]
+fn a_mapped_grader_is_trusted_only_if_it_reproduces_every_grade() {
+    let user = User::new();
+    user.ok(&["regrade", &fixture("lm-eval/base")]);
+    user.edited("lm-eval/base", "edited", "is ([A-Z][a-z]+)", "of ([A-Z][a-z]+)");
+    user.run(&["regrade", "edited"]).exits(3).says("otherwise than recorded");
+}
+
+#[test]
+fn a_grading_command_runs_only_when_named_and_its_failure_is_no_zero() {
+    let user = User::new();
+    user.append(&run_of("r", "m", &[0.0, 0.0]));
+    let script = "touch ran; grep -q 'question 0' && echo 1";
+    user.ok(&["regrade", "r", "--name", "judged", "--", "sh", "-c", script]);
+    let scores: Vec<_> = events(&user, "judged", "grade").iter().map(|grade| grade["score"].as_f64()).collect();
+    assert_eq!(scores, [Some(1.0), None]);
+    std::fs::remove_file(user.path("ran")).unwrap();
+    user.run(&["regrade", "judged"]).exits(3);
+    assert!(!user.path("ran").exists());
+}
+
+#[test]
+fn a_changed_grader_and_case_set_are_isolated_with_no_model() {
+    let (user, base) = (User::new(), fixture("lm-eval/base"));
+    let isolation = user.json(&["isolate", &base, &fixture("lm-eval/grader-regex")]);
+    let gap = isolation["gap"].as_f64().unwrap();
+    assert!(gap != 0.0);
+    assert_divided(&isolation, &[("evaluator", gap)], 0.0, 0.0);
+    user.run(&["isolate", &base, &fixture("lm-eval/repeat")]).exits(3).says("nothing to isolate");
+    user.run(&["isolate", &base, &fixture("lm-eval/prompt-and-max-tokens")]).exits(2).says("--to URL");
+
+    let (user, mock) = (evaluator(), Mock::model(doubles));
+    run_on(&user, &mock, "a");
+    user.write("eval.toml", EVAL.replace("numeric", "exact"));
+    user.write("cases.csv", user.read("cases.csv") + "c12,What is twice 12?,It is 24\n");
+    run_on(&user, &mock, "b");
+    assert_divided(&user.json(&["isolate", "a", "b"]), &[("task", 1.0 / 13.0), ("evaluator", -1.0)], 0.0, 0.0);
+}
+
+#[test]
+fn isolating_a_grader_keeps_the_options_that_it_needs() {
+    let user = User::new();
+    for (name, grader, score) in [("a", "exact", 0), ("b", "choice", 1)] {
+        let evaluator = json!({"graders": [{"kind": grader, "name": "acc"}]});
+        // The second run's model also words its answer differently.
+        let output = if score == 1 { "B." } else { "B" };
+        user.append(&lines([
+            json!({"kind": "manifest", "run": name, "model": {"id": name}, "evaluator": evaluator}),
+            json!({"kind": "response", "run": name, "task": "t", "case": "c", "input": "Which?", "choices": ["no", "yes"], "target": "yes", "output": output}),
+            json!({"kind": "grade", "run": name, "task": "t", "case": "c", "metric": "acc", "score": score}),
+            json!({"kind": "close", "run": name}),
+        ]));
+    }
+    assert_divided(&user.json(&["isolate", "a", "b"]), &[("model", 0.0), ("evaluator", 1.0)], 0.0, 0.0);
+}
+
+#[test]
+fn isolation_finds_each_share_the_interaction_and_what_is_left() {
+    // Haste loses cases 0 to 2, a short limit loses 2 to 5, and the server of B's day also lost case 11.
+    let fallible = |also_lost: Option<u32>| {
+        Mock::model(move |request, reply| {
+            let (body, number) = (request.json(), number_asked(request));
+            let is_lost = (body["messages"][0]["content"] == "Be quick." && number < 3)
+                || (body["max_tokens"] == 7 && (2..6).contains(&number))
+                || also_lost == Some(number);
+            if is_lost { reply.say("It is 99") } else { doubles(request, reply) }
+        })
+    };
+    let (user, mock) = (evaluator(), fallible(None));
+    run_on(&user, &mock, "a");
+    user.write("eval.toml", EVAL.replace("careful", "quick").replace("20", "7"));
+    run_on(&user, &fallible(Some(11)), "b");
+    assert_eq!(user.json(&["diagnose", "a", "b"])["verdict"], "confounded");
+    let isolation = user.json(&["isolate", "a", "b", "--to", &mock.url]);
+    assert_divided(&isolation, &[("messages", -3.0 / 12.0), ("decoding", -4.0 / 12.0)], 1.0 / 12.0, -1.0 / 12.0);
+    assert_eq!(changed_layers(&user.json(&["diagnose", "a", "a~decoding"])), ["decoding"]);
+}
+
+#[test]
+fn isolation_does_not_store_an_encrypted_runs_prompt_in_the_clear() {
+    let (user, mock) = (evaluator(), Mock::model(doubles));
+    run_on(&user, &mock, "a");
+    user.ok(&["key", "generate", "--age"]);
+    user.write("eval.toml", EVAL.replace("careful", "secretive").replace("20", "7"));
+    user.ok(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--name", "b", "--policy", "confidential"]);
+    user.run(&["isolate", "a", "b", "--to", &mock.url]).exits(2).says("--policy");
+    user.ok(&["isolate", "a", "b", "--to", &mock.url, "--policy", "confidential"]);
+    assert!(!user.disk_holds("secretive"));
+}
