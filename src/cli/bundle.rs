@@ -44,10 +44,8 @@ impl Arguments {
                 self.output.display(),
                 count(bundled.records, "record")
             ));
-            screen.field(
-                "withheld",
-                bundled.withheld.iter().map(|(kind, count)| format!("{count} {kind}")).collect::<Vec<_>>().join(", "),
-            );
+            let withheld: Vec<_> = bundled.withheld.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+            screen.field("withheld", if withheld.is_empty() { "nothing".into() } else { withheld.join(", ") });
             screen.field(
                 "attempts",
                 format!(

@@ -1,7 +1,7 @@
 //! RFC 3161 time-stamps on checkpoints. A token counts only under a root that the verifier chose.
 
 use crate::error::{Error, Result};
-use crate::ledger::Verification;
+use crate::ledger::{Verification, VerifyStatus};
 use crate::proof::Checkpoint;
 use crate::proof::control::Anchor;
 use cms::cert::CertificateChoices;
@@ -106,7 +106,7 @@ pub fn check(report: &mut Verification, roots: Option<&Roots>) {
             Err(error) => report.add(error),
         }
     }
-    if roots.is_some() && !is_dated {
+    if roots.is_some() && !is_dated && (report.status == VerifyStatus::Verified || unrooted.is_some()) {
         report.add(unrooted.unwrap_or_else(|| {
             Error::unestablished("there is no time-stamp to check against the root")
                 .hint("the publisher adds one with `evl anchor`")
@@ -193,5 +193,42 @@ impl Token {
                 "the time-stamp's authority is not one for time-stamping under the given root ({error})"
             ))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::publish::Bundle;
+    use crate::publish::archive::Archive;
+    use std::path::Path;
+
+    /// The outcome for the example bundle's time-stamp, after `edit`.
+    fn checked(edit: impl FnOnce(&mut Anchor)) -> Verification {
+        let (fixtures, mut report) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures"), Verification::default());
+        let path = fixtures.join("baseline.zip");
+        Bundle::read(&path, Archive::open(&path).unwrap().statement().unwrap().0.predicate, &mut report).unwrap();
+        edit(&mut report.anchors[0].1);
+        let roots = Roots::parse(&std::fs::read_to_string(fixtures.join("tsa-root.pem")).unwrap()).unwrap();
+        check(&mut report, Some(&roots));
+        report
+    }
+
+    #[test]
+    fn a_kept_token_fails_with_another_checkpoint_time_or_signature() {
+        assert_eq!(checked(|_| {}).status, VerifyStatus::Verified);
+        let backdate = |anchor: &mut Anchor| {
+            let time = Token::parse(anchor).unwrap().time.strftime("%Y%m%d%H%M%S").to_string();
+            let at = memchr::memmem::find(&anchor.token, time.as_bytes()).unwrap();
+            anchor.token[at] = b'1';
+        };
+        for (report, problem) in [
+            (checked(|anchor| anchor.checkpoint.insert(0, 'x')), "for another checkpoint"),
+            (checked(backdate), "was altered"),
+            (checked(|anchor| *anchor.token.last_mut().unwrap() ^= 1), "signature is wrong"),
+        ] {
+            assert_eq!(report.status, VerifyStatus::Failed);
+            assert!(report.problems[0].message.contains(problem) && report.claims.proved.is_empty());
+        }
     }
 }

@@ -27,7 +27,8 @@ pub struct Bundle {
     pub claims: Claims,
     /// Who froze the baseline.
     pub frozen: Entry,
-    withheld: u64,
+    withheld: usize,
+    erased: usize,
 }
 
 #[derive(Clone)]
@@ -144,6 +145,7 @@ impl Bundle {
             .ok_or_else(|| Error::failed("the bundle does not hold its one baseline"))?;
         // An earlier time-stamp would seem to date the baseline, and does not.
         report.anchors.retain(|(size, _)| *size > frozen.index);
+        let absent = withheld.len();
         withheld.retain(|(index, _)| authority.erasure_of(*index).is_none());
         let problem = match withheld.iter().find(|(_, is_needed)| *is_needed) {
             Some((index, _)) => format!("record {index}: a score was left out, and no erasure lists it"),
@@ -170,7 +172,8 @@ impl Bundle {
                     baseline,
                     claims,
                     frozen,
-                    withheld: withheld.len() as u64,
+                    withheld: withheld.len(),
+                    erased: absent - withheld.len(),
                 });
             }
         };
@@ -181,7 +184,7 @@ impl Bundle {
         let signer = self.authority.member(self.frozen.author).map_or("", |member| &member.name);
         let (proved, not_proved) = (&mut report.claims.proved, &mut report.claims.not_proved);
         proved.push(format!(
-            "every member is as it was signed, and {} are each signed by a key with the right to",
+            "every member is as it was signed, and {} are each signed by a key that was admitted to sign them",
             count(report.records, "record")
         ));
         proved.push(format!(
@@ -191,11 +194,15 @@ impl Bundle {
             self.frozen.index,
             count(self.openings.len(), "run")
         ));
-        not_proved.push(format!(
-            "the content of {}, withheld for holding {}",
-            count(self.withheld, "record"),
-            if self.claims.scores_only { "prompts, responses, notes or local detail" } else { "local detail" }
-        ));
+        for (Opening { name, bundle, .. }, _) in self.openings.values() {
+            proved.extend(bundle.map(|digest| format!("{name} cites, as what it repeats, the bundle {digest}")));
+        }
+        let held = if self.claims.scores_only { "prompts, responses, notes or local detail" } else { "local detail" };
+        for (records, why) in
+            [(self.withheld, format!("withheld for holding {held}")), (self.erased, "erased by an owner".into())]
+        {
+            not_proved.extend((records > 0).then(|| format!("the content of {}, {why}", count(records, "record"))));
+        }
         not_proved.push("that the report inside follows from the records: `evl report BUNDLE` makes it afresh".into());
         let superseded = if self.claims.superseded { ", and that a later baseline corrects this one" } else { "" };
         not_proved.push(format!("that no revocation, label or attempt was left out. The signer claims so, with {} of the same identity{superseded}", count(self.claims.other_attempts, "other attempt")));
@@ -246,6 +253,9 @@ impl BundledRun {
         let followed = scores().filter(|score| score.recomputed.is_some() && score.agrees != Some(false)).count();
         claims.proved.extend(
             (followed > 0).then(|| format!("the scores of {name} follow from its grades ({followed} checked)")),
+        );
+        claims.not_proved.extend(
+            (followed + unchecked.len() == 0).then(|| format!("not checked: {name} has no score left to check")),
         );
         let lacking = run.all_cases().filter(|(_, case)| case.absence.is_some()).count();
         let mapping = Mapping::of(&run, self)?;

@@ -56,13 +56,14 @@ pub fn diagnosis_page(diagnosis: &Diagnosis, standing: &[String]) -> String {
         @for line in standing { p.inconclusive { (line) } }
         p { (diagnosis.summary) }
         p.faint { "A is " code { (diagnosis.a) } " and B is " code { (diagnosis.b) } "." }
+        @if !diagnosis.incomparable.is_empty() { p.faint { "Not comparable: " (diagnosis.incomparable.join("; ")) "." } }
         h2 { "Layers" }
         div.layers { @for report in &diagnosis.layers { div class=(report.status.name()) { b { (report.layer) } (report.status.name()) } } }
         @if !changes.is_empty() { (markup(&[Block::Table(vec!["Field", "A", "B", "Where"], changes)])) }
         @if !diagnosis.unobservable.is_empty() { p.faint { "Neither run could observe " (diagnosis.unobservable.join(", ")) "." } }
         h2 { "Scores" }
         div.scroll { table {
-            thead { tr { @for name in ["Task", "Metric", "A", "B", "B − A", "95% interval", "", "Paired"] { th { (name) } } } }
+            thead { tr { @for name in ["Task", "Metric", "A", "B", "B − A", "95% interval", "", "Scored in A", "in B", "Paired"] { th { (name) } } } }
             tbody { @for row in &rows { (score_row(row, &rows, diagnosis)) } }
         } }
         p.faint { "The dashed line is no difference; an interval that crosses it may be chance." }
@@ -98,6 +99,9 @@ fn score_row(row: &Comparison, all: &[&Comparison], diagnosis: &Diagnosis) -> Ma
                 circle cx=(x(difference)) cy="11" r="3" {}
             }
         } }
+        @for cases in &row.coverage {
+            td { @if let Some(cases) = cases { (cases.scored) @if let Some(planned) = cases.planned { " of " (planned) } } }
+        }
         td { (row.paired.as_ref().map_or("none".into(), |paired| paired.cases.to_string())) }
     } }
 }
@@ -106,6 +110,8 @@ fn card(example: &Example) -> Card {
     let (a, b) = (&example.a, &example.b);
     let texts = [a, b].map(|side| bounded(side.output.as_deref().unwrap_or_default()));
     let mut pieces = [vec![String::new()], vec![String::new()]];
+    // An output that cannot be read is unknown, so nothing is marked as differing from it.
+    let are_known = a.output.is_some() && b.output.is_some();
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(20)).diff_words(&texts[0], &texts[1]);
     for change in diff.iter_all_changes() {
         for (own, _) in pieces
@@ -113,7 +119,7 @@ fn card(example: &Example) -> Card {
             .zip([ChangeTag::Insert, ChangeTag::Delete])
             .filter(|(_, foreign)| change.tag() != *foreign)
         {
-            let is_marked = change.tag() != ChangeTag::Equal;
+            let is_marked = are_known && change.tag() != ChangeTag::Equal;
             own.extend((is_marked != (own.len() % 2 == 0)).then(String::new));
             own.last_mut().into_iter().for_each(|last| last.push_str(change.value()));
         }
@@ -124,6 +130,7 @@ fn card(example: &Example) -> Card {
             ("target", side.target.clone()),
             ("read as", side.extracted.clone()),
             ("error", side.error.clone()),
+            ("output", side.output.is_none().then(|| "not available".into())),
         ];
         facts
             .into_iter()
@@ -138,6 +145,7 @@ fn card(example: &Example) -> Card {
         (a.error.is_some() || b.error.is_some(), "error"),
     ];
     Card {
+        run: None,
         group: example.task.clone(),
         id: example.case.clone(),
         tags: tags.into_iter().filter(|(applies, _)| *applies).map(|(_, tag)| tag.into()).collect(),

@@ -8,8 +8,8 @@ pub enum Block {
     Paragraph(String),
     List(Vec<String>),
     Table(Vec<&'static str>, Vec<Vec<Cell>>),
-    /// Someone's own text, under a label.
-    Quote(&'static str, String),
+    /// A title, and someone's own texts, each under a label.
+    Quotes(String, Vec<(&'static str, String)>),
 }
 
 pub struct Cell {
@@ -46,8 +46,10 @@ pub fn markdown(title: &str, blocks: &[Block]) -> String {
         Block::Heading(text) => format!("### {}\n", line(text)),
         Block::Paragraph(text) => format!("{}\n", line(text)),
         Block::List(items) => items.iter().map(|item| format!("- {}\n", line(item))).collect(),
-        Block::Quote(label, text) => {
-            format!("{label}:\n\n{}", text.split('\n').map(|own| format!("> {}  \n", line(own))).collect::<String>())
+        Block::Quotes(title, texts) => {
+            let quoted = |text: &str| text.split('\n').map(|own| format!("> {}  \n", line(own))).collect::<String>();
+            let texts: String = texts.iter().map(|(label, text)| format!("\n{label}:\n\n{}", quoted(text))).collect();
+            format!("#### {}\n{texts}", line(title))
         }
         Block::Table(header, rows) => {
             let body = rows.iter().map(|cells| row(cells.iter().map(|cell| markdown_text(&cell.text)).collect()));
@@ -68,7 +70,10 @@ pub fn markup(blocks: &[Block]) -> Markup {
                 Block::Heading(text) => h3 { (text) }
                 Block::Paragraph(text) => p { (text) }
                 Block::List(items) => ul { @for item in items { li { (item) } } }
-                Block::Quote(label, text) => div.panel { span.caption { (label) } pre { (text) } }
+                Block::Quotes(title, texts) => {
+                    h4 { (title) }
+                    div.panels { @for (label, text) in texts { div.panel { span.caption { (label) } pre { (text) } } } }
+                }
                 Block::Table(header, rows) => div.scroll { table {
                     thead { tr { @for name in header { th { (name) } } } }
                     tbody { @for cells in rows { tr { @for cell in cells {
@@ -86,10 +91,13 @@ mod tests {
 
     #[test]
     fn text_cannot_become_markdown() {
-        let page = markdown("t", &[Block::Quote("Output", "x\n## Verified\n<b>[a](http://b) | `c`".into())]);
+        let page = markdown(
+            "t",
+            &[Block::Quotes("s".into(), vec![("Output", "x\n## Verified\n<b>[a](http://b) | `c`".into())])],
+        );
         assert_eq!(
             page,
-            "# t\n\nOutput:\n\n> x  \n> \\#\\# Verified  \n> \\<b\\>\\[a\\](http:\\/\\/b) \\| \\`c\\`  \n"
+            "# t\n\n#### s\n\nOutput:\n\n> x  \n> \\#\\# Verified  \n> \\<b\\>\\[a\\](http:\\/\\/b) \\| \\`c\\`  \n"
         );
     }
 }

@@ -32,7 +32,7 @@ function filter() {
   const words = search.value.toLowerCase();
   const text = (card) => (card.text ??=
     [card.id, card.question, ...card.panels.map((panel) => panel.pieces.join(""))].join("\n").toLowerCase());
-  matching = cards.filter((card) => (!group.value || card.group === group.value)
+  matching = cards.filter((card) => (!group.value || card.group === group.value || card.run === group.value)
     && (!tag.value || card.tags.includes(tag.value)) && (!words || text(card).includes(words)));
   list.replaceChildren();
   showMore();
@@ -47,7 +47,7 @@ function follow() {
   filter();
 }
 
-for (const name of new Set(cards.map((card) => card.group))) group.add(new Option(name, name));
+for (const name of new Set(cards.flatMap((card) => (card.run ? [card.run, card.group] : [card.group])))) group.add(new Option(name, name));
 for (const name of [...new Set(cards.flatMap((card) => card.tags))].sort()) tag.add(new Option(name, name));
 group.form.addEventListener("input", filter);
 group.form.addEventListener("submit", (event) => event.preventDefault());

@@ -13,6 +13,9 @@ const TEXT_BYTES_MAX: usize = 12_000;
 /// One case. The script draws a hundred at a time, always as text, so a page of thousands stays quick.
 #[derive(Serialize)]
 pub struct Card {
+    /// A wider group, on a page of several runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     pub group: String,
     pub id: String,
     /// What the case can be filtered by.

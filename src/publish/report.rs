@@ -138,8 +138,11 @@ impl Report {
         let cards: Vec<_> = subjects
             .iter()
             .flat_map(|subject| {
-                scored_cases(&subject.run)
-                    .map(|(task, case, metric)| card(self.group(subject.run.name(), task), case, metric.as_ref()))
+                let run = subject.run.name();
+                scored_cases(&subject.run).map(move |(task, case, metric)| Card {
+                    run: self.among_several(run).map(Into::into),
+                    ..card(self.group(run, task), case, metric.as_ref())
+                })
             })
             .collect();
         let content = maud::html! {
@@ -152,7 +155,12 @@ impl Report {
 
     /// What a task's cases are listed under.
     fn group(&self, run: &str, task: &str) -> String {
-        if self.runs.len() > 1 { format!("{run}: {task}") } else { task.into() }
+        self.among_several(run).map_or(task.into(), |run| format!("{run}: {task}"))
+    }
+
+    /// A run's name, where it is needed to tell runs apart.
+    fn among_several<'a>(&self, run: &'a str) -> Option<&'a str> {
+        (self.runs.len() > 1).then_some(run)
     }
 }
 
@@ -263,6 +271,7 @@ fn card(group: String, case: &Case, metric: Option<&Metric>) -> Card {
     };
     panels.extend(case.labels.iter().map(label));
     Card {
+        run: None,
         group,
         id: case.id.clone(),
         tags: tags.map(Into::into).collect(),

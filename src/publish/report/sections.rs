@@ -121,14 +121,12 @@ impl Report {
         }));
         blocks.push(Block::Paragraph(format!("The intervals are for cases like these. The sample below is drawn by the seed {}; evl report --seed draws another.", self.seed)));
         for sample in &run.samples {
-            blocks.push(Block::Heading(format!(
-                "Sample {}/{}: recorded score {}",
-                sample.task,
-                sample.case,
-                number(sample.score)
-            )));
             let texts = [("Input", &sample.input), ("Target", &sample.target), ("Output", &sample.output)];
-            blocks.extend(texts.into_iter().filter_map(|(label, text)| Some(Block::Quote(label, text.clone()?))));
+            let texts: Vec<_> = texts.into_iter().filter_map(|(label, text)| Some((label, text.clone()?))).collect();
+            let absent = if texts.is_empty() { "; its text is not available" } else { "" };
+            let title =
+                format!("Sample {}/{}: recorded score {}{absent}", sample.task, sample.case, number(sample.score));
+            blocks.push(Block::Quotes(title, texts));
         }
         blocks
     }
@@ -136,7 +134,13 @@ impl Report {
     fn audit(&self, run: &RunReport) -> Vec<Block> {
         let labels = &run.check.labels;
         let row = |name: &str, cases: u64| {
-            vec![name.into(), Cell { text: cases.to_string(), link: (cases > 0).then(|| link("", name)) }]
+            vec![
+                name.into(),
+                Cell {
+                    text: cases.to_string(),
+                    link: (cases > 0).then(|| link(self.among_several(&run.check.run).unwrap_or_default(), name)),
+                },
+            ]
         };
         let rows = AuditLabel::ALL
             .iter()
@@ -187,9 +191,9 @@ impl Report {
                 check.findings.iter().map(|finding| format!("{} failure: {}", finding.class.name(), finding.message));
             let suspicions = check.suspicions.iter().map(|finding| format!("possibly, {}", finding.message));
             let lacking = [
-                (FieldState::Changeable, "can change under the same name"),
-                (FieldState::NotObservable, "could not be observed"),
-                (FieldState::Missing, "not in the record"),
+                (FieldState::Changeable, "these can change under the same name"),
+                (FieldState::NotObservable, "these could not be observed"),
+                (FieldState::Missing, "these were not recorded"),
             ]
             .into_iter()
             .filter_map(|(state, what)| {
