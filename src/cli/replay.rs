@@ -82,9 +82,12 @@ impl Cost {
 }
 
 pub fn execute(appender: &mut Appender, execution: Execution) -> Result<Run> {
-    let (calls, resumed) = (execution.plan.jobs.len() as u64 * u64::from(execution.plan.trials), |done| {
-        (done > 0).then(|| screen::tell(format!("Resuming; {done} are done."))).unwrap_or(())
-    });
+    let calls = execution.plan.jobs.len() as u64 * u64::from(execution.plan.trials);
+    let resumed = |done| {
+        if done > 0 {
+            screen::tell(format!("Resuming; {done} are done."));
+        }
+    };
     let (id, _) = bar::while_counting("asking", calls, || execution.run(appender, resumed))?;
     load(appender, id)
 }

@@ -5,4 +5,4 @@ mod grader;
 mod mapping;
 
 pub use grader::{Grader, GraderKind, Panel};
-pub use mapping::{Mapping, Mismatch};
+pub use mapping::Mapping;

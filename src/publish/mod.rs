@@ -15,5 +15,5 @@ pub use archive::is_bundle;
 pub use bundle::{Bundle, BundledRun};
 pub use diagnosis_page::diagnosis_page;
 pub use document::markdown_text;
-pub use export::{Bundled, Disclosure, write_bundle};
+pub use export::{Disclosure, write_bundle};
 pub use report::{Report, Subject};
