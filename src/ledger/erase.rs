@@ -32,6 +32,21 @@ pub struct Erased {
     pub untied_calls: Vec<u64>,
     #[serde(skip)]
     targets: Vec<(u64, u64)>,
+    /// The first index of each commit that holds a target.
+    #[serde(skip)]
+    commits: Vec<u64>,
+}
+
+impl Erased {
+    fn add(&mut self, entry: &Entry, commit: u64) {
+        *self.records.entry(entry.kind.to_string()).or_default() += 1;
+        self.bytes += u64::from(entry.length);
+        self.commits.extend((self.commits.last() != Some(&commit)).then_some(commit));
+        match self.targets.last_mut().filter(|(_, end)| *end == entry.index) {
+            Some((_, end)) => *end += 1,
+            None => self.targets.push((entry.index, entry.index + 1)),
+        }
+    }
 }
 
 impl Ledger {
@@ -143,23 +158,22 @@ impl StoredRun<'_> {
             bytes: 0,
             untied_calls: Vec::new(),
             targets: Vec::new(),
+            commits: Vec::new(),
         };
-        let is_left = |entry: &Entry| self.ledger.authority().erasure_of(entry.index).is_none();
-        for entry in self
-            .ledger
-            .entries(Key::Run(self.id), &|entry| is_left(entry) && (is_target(entry) || entry.kind == Kind::CALL))?
-        {
-            if !is_target(&entry) {
-                plan.untied_calls.extend(entry.subject.is_none_or(|call| !tied.contains(&call)).then_some(entry.index));
-                continue;
+        let is_left =
+            |entry: &&Entry| entry.run == Some(self.id) && self.ledger.authority().erasure_of(entry.index).is_none();
+        self.ledger.commits(Some(Key::Run(self.id)), &mut |commits| {
+            for commit in commits {
+                for entry in commit.entries.iter().filter(is_left) {
+                    if is_target(entry) {
+                        plan.add(entry, commit.header.first);
+                    } else if entry.kind == Kind::CALL && entry.subject.is_none_or(|call| !tied.contains(&call)) {
+                        plan.untied_calls.push(entry.index);
+                    }
+                }
             }
-            *plan.records.entry(entry.kind.to_string()).or_default() += 1;
-            plan.bytes += u64::from(entry.length);
-            match plan.targets.last_mut().filter(|(_, end)| *end == entry.index) {
-                Some((_, end)) => *end += 1,
-                None => plan.targets.push((entry.index, entry.index + 1)),
-            }
-        }
+            Ok(())
+        })?;
         Ok(plan)
     }
 }
@@ -167,10 +181,11 @@ impl StoredRun<'_> {
 impl Writer {
     pub(crate) fn erase(&mut self, selection: &Selection, reason: &str) -> Result<Vec<Erased>> {
         self.require_role_for(Kind::ERASURE)?;
-        self.ledger.store.require_erasable()?;
+        self.ledger.store.require_erasable(&[])?;
         let (reason, mut plans) = (self.reason(reason, Some(selection.run))?, Vec::new());
         self.commit_with(|turn| {
             plans = turn.ledger.plan_erasure(selection)?;
+            plans.iter().try_for_each(|plan| turn.ledger.store.require_erasable(&plan.commits))?;
             let listed = plans.iter().filter(|plan| !plan.targets.is_empty());
             let mut drafts: Vec<_> = listed
                 .map(|plan| {

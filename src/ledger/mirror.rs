@@ -66,7 +66,7 @@ impl Ledger {
         }
         let _lock = self.store.lock(true, first)?;
         if must_erase {
-            self.store.require_erasable()?;
+            self.store.require_erasable(&[])?;
         }
         self.state.advance(&*self.store, true, &mut |_| {})?;
         let overtaken =

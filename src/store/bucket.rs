@@ -4,12 +4,18 @@ use super::{Appended, Lock, Store, first_in, name_of, write_private};
 use crate::error::{At, Error, Result};
 use crate::evidence::Digest;
 use crate::proof::{HEADER_BYTES, Header, RECORDS_MAX};
+use bytes::Bytes;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 const FRONTS_MAX: usize = 256;
 const FRONTS_RECORDS: u64 = 1 << 15;
+/// How many commits at the end are found one by one before the rest are listed.
+const FOLLOWED_MAX: usize = 16;
+const TRIES_MAX: u32 = 64;
 const PROBE: &str = "probe";
 
 /// The few object operations that a ledger needs. Keys are relative to its prefix.
@@ -17,11 +23,12 @@ pub trait Objects: Send + Sync {
     fn url(&self) -> String;
     /// Up to `most` objects in `folder` whose names sort after `after`.
     fn list(&self, folder: &str, after: &str, most: usize) -> Result<Vec<Listed>>;
-    fn get(&self, key: &str) -> Result<Option<Object>>;
+    /// The whole object, or only its first `most` bytes.
+    fn get(&self, key: &str, most: Option<u64>) -> Result<Option<Object>>;
     /// Fetches all the ranges at once.
     fn get_ranges(&self, wanted: &[(String, Range<u64>)]) -> Result<Vec<Vec<u8>>>;
-    /// Returns false if the condition did not hold.
-    fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<bool>;
+    /// Returns false if the condition did not hold. It may have been broken by an earlier try of this same PUT.
+    fn put(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<bool>;
 }
 
 pub struct Listed {
@@ -32,6 +39,8 @@ pub struct Listed {
 
 pub struct Object {
     pub bytes: Vec<u8>,
+    /// Of the whole object.
+    pub size: u64,
     pub tag: Option<String>,
     /// The bucket keeps earlier versions of the object.
     pub is_versioned: bool,
@@ -48,6 +57,17 @@ pub struct Bucket<O> {
     local: Option<PathBuf>,
     use_cache: bool,
     is_conditional: OnceLock<()>,
+    is_unversioned: OnceLock<()>,
+    /// A listing reached the end. Listing again could take longer than others take to add as much.
+    is_near_end: AtomicBool,
+}
+
+/// A commit's object, with its header if that has been read.
+struct Found {
+    first: u64,
+    size: u64,
+    tag: Option<String>,
+    header: Option<Header>,
 }
 
 fn key(first: u64) -> String {
@@ -57,42 +77,71 @@ fn key(first: u64) -> String {
 impl<O: Objects> Bucket<O> {
     pub fn new(objects: O, local: Option<&Path>, use_cache: bool) -> Self {
         let local = local.map(|local| local.join(Digest::of(objects.url()).short()));
-        Self { objects, local, use_cache, is_conditional: OnceLock::new() }
+        let (is_conditional, is_unversioned, is_near_end) = Default::default();
+        Self { objects, local, use_cache, is_conditional, is_unversioned, is_near_end }
     }
 
-    fn list_from(&self, first: u64, most: usize) -> Result<Vec<(u64, Listed)>> {
+    fn list_from(&self, first: u64, most: usize) -> Result<Vec<Found>> {
         let listed = self.objects.list("commits", &first.checked_sub(1).map(name_of).unwrap_or_default(), most)?;
-        Ok(listed.into_iter().filter_map(|object| Some((first_in(&object.name)?, object))).collect())
+        let found = |Listed { name, size, tag }| Some(Found { first: first_in(&name)?, size, tag, header: None });
+        Ok(listed.into_iter().filter_map(found).collect())
+    }
+
+    /// Reads a commit's header. That is quicker and cheaper than a listing, which on MinIO reads the whole folder.
+    fn peek(&self, first: u64) -> Result<Option<Object>> {
+        self.objects.get(&key(first), Some(HEADER_BYTES as u64))
+    }
+
+    /// The next few commits that start in `range`, from its very start.
+    fn find(&self, range: Range<u64>) -> Result<Vec<Found>> {
+        let (mut found, mut next, is_open) = (Vec::new(), range.start, range.end == u64::MAX);
+        let end = range.end.min(range.start + FRONTS_RECORDS);
+        // Each header says where the next commit starts.
+        while next < end && found.len() < if is_open { FOLLOWED_MAX } else { 1 } {
+            let Some(Object { bytes, size, tag, .. }) = self.peek(next)? else {
+                self.is_near_end.store(false, Relaxed);
+                return Ok(found);
+            };
+            let header = header_of(next, size, &bytes)?;
+            found.push(Found { first: next, size, tag, header: Some(header) });
+            next = header.end();
+        }
+        if next < end && !(is_open && self.is_near_end.load(Relaxed)) {
+            let listed = self.list_from(next, (end - next).min(FRONTS_MAX as u64) as usize)?;
+            self.is_near_end.store(is_open && listed.len() < FRONTS_MAX, Relaxed);
+            if listed.first().is_some_and(|listed| listed.first == next) {
+                found.extend(listed.into_iter().filter(|listed| listed.first < end));
+            }
+        }
+        Ok(found)
     }
 
     /// The cache holds fronts and never a body, so an erasure has nothing to remove from it.
-    fn cached(&self, object: &Listed) -> Option<PathBuf> {
-        let name = Digest::of_parts([&object.name, object.tag.as_ref()?]).to_string();
+    fn cached(&self, commit: &Found) -> Option<PathBuf> {
+        let name =
+            Digest::of_parts([name_of(commit.first).as_str(), commit.tag.as_ref()?.trim_matches('"')]).to_string();
         self.local.as_ref().filter(|_| self.use_cache).map(|local| local.join("fronts").join(&name[..2]).join(name))
     }
 
-    fn fetch_fronts(&self, objects: &[&(u64, Listed)]) -> Result<Vec<Vec<u8>>> {
-        let headers: Vec<_> =
-            objects.iter().map(|(first, object)| (key(*first), 0..object.size.min(HEADER_BYTES as u64))).collect();
-        let front = |((first, object), header): (&&(u64, Listed), Vec<u8>)| {
-            let header =
-                Header::parse(&header).filter(|header| header.first == *first && header.frame_bytes() == object.size);
-            let header = header.ok_or_else(|| {
-                Error::failed(format!("{}: record {first}: the object is not one whole commit", key(*first)))
-            })?;
-            Ok((key(*first), 0..header.front_bytes()))
+    fn fetch_fronts(&self, commits: &[&Found]) -> Result<Vec<Vec<u8>>> {
+        let unread = commits.iter().filter(|commit| commit.header.is_none());
+        let unread: Vec<_> =
+            unread.map(|commit| (key(commit.first), 0..commit.size.min(HEADER_BYTES as u64))).collect();
+        let mut headers = self.objects.get_ranges(&unread)?.into_iter();
+        let front = |&&Found { first, size, header, .. }: &&Found| {
+            let header = header.map_or_else(|| header_of(first, size, &headers.next().unwrap_or_default()), Ok)?;
+            Ok((key(first), 0..header.front_bytes()))
         };
-        let wanted = objects.iter().zip(self.objects.get_ranges(&headers)?).map(front).collect::<Result<Vec<_>>>()?;
-        self.objects.get_ranges(&wanted)
+        self.objects.get_ranges(&commits.iter().map(front).collect::<Result<Vec<_>>>()?)
     }
 
     /// A store that ignores the conditions would let two writers overwrite each other's commits.
     fn require_conditional_put(&self) -> Result<()> {
         if self.is_conditional.get().is_none() {
-            self.objects.put(PROBE, Vec::new(), Condition::Absent)?;
+            self.objects.put(PROBE, Bytes::new(), Condition::Absent)?;
             let wrong_tag = Condition::Unchanged(Some("\"0123456789abcdef0123456789abcdef\"".into()));
-            if self.objects.put(PROBE, Vec::new(), Condition::Absent)?
-                || self.objects.put(PROBE, Vec::new(), wrong_tag)?
+            if self.objects.put(PROBE, Bytes::new(), Condition::Absent)?
+                || self.objects.put(PROBE, Bytes::new(), wrong_tag)?
             {
                 return Err(Error::input(format!(
                     "{} does not honour conditional PUT, so writers could overwrite each other",
@@ -104,6 +153,11 @@ impl<O: Objects> Bucket<O> {
         }
         Ok(())
     }
+}
+
+fn header_of(first: u64, size: u64, bytes: &[u8]) -> Result<Header> {
+    let header = Header::parse(bytes).filter(|header| header.first == first && header.frame_bytes() == size);
+    header.ok_or_else(|| Error::failed(format!("{}: record {first}: the object is not one whole commit", key(first))))
 }
 
 fn keeps_versions() -> Error {
@@ -137,42 +191,41 @@ impl<O: Objects> Store for Bucket<O> {
     }
 
     fn head(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.objects.get("head")?.map(|head| head.bytes))
+        Ok(self.objects.get("head", None)?.map(|head| head.bytes))
     }
 
     fn set_head(&self, note: &[u8], _: bool) -> Result<()> {
         // A slow writer may put back an older head. Readers go on past it, so nothing is lost.
-        self.objects.put("head", note.into(), Condition::None).map(drop)
+        self.objects.put("head", Bytes::copy_from_slice(note), Condition::None).map(drop)
     }
 
     fn first_of(&self, index: u64) -> Result<Option<u64>> {
-        for reach in [0, 64, RECORDS_MAX as u64] {
+        if self.peek(index)?.is_some() {
+            return Ok(Some(index));
+        }
+        for reach in [64, RECORDS_MAX as u64] {
             let listed = self.list_from(index.saturating_sub(reach), reach as usize + 1)?;
-            if let Some((first, _)) = listed.iter().rfind(|(first, _)| *first <= index) {
-                return Ok(Some(*first));
+            if let Some(found) = listed.iter().rfind(|found| found.first <= index) {
+                return Ok(Some(found.first));
             }
         }
         Ok(None)
     }
 
     fn fronts(&self, range: Range<u64>) -> Result<Vec<Vec<u8>>> {
-        let mut listed = self.list_from(range.start, (range.end - range.start).min(FRONTS_MAX as u64) as usize)?;
-        listed.retain(|(first, _)| *first < range.end.min(range.start + FRONTS_RECORDS));
-        if listed.first().is_none_or(|(first, _)| *first != range.start) {
-            return Ok(Vec::new());
-        }
+        let listed = self.find(range)?;
         // A cached front is only used if it is whole and its own checksum fits.
         let read = |path: PathBuf| {
             let mut front = std::fs::read(path).ok()?;
             let sum = front.split_off(front.len().checked_sub(32)?);
             (Digest::of(&front).0[..] == sum).then_some(front)
         };
-        let held: Vec<_> = listed.iter().map(|(_, object)| self.cached(object).and_then(read)).collect();
+        let held: Vec<_> = listed.iter().map(|commit| self.cached(commit).and_then(read)).collect();
         let lacking: Vec<_> =
-            listed.iter().zip(&held).filter(|(_, held)| held.is_none()).map(|(object, _)| object).collect();
+            listed.iter().zip(&held).filter(|(_, held)| held.is_none()).map(|(commit, _)| commit).collect();
         let fetched = self.fetch_fronts(&lacking)?;
         for (path, front) in
-            lacking.iter().zip(&fetched).filter_map(|((_, object), front)| Some((self.cached(object)?, front)))
+            lacking.iter().zip(&fetched).filter_map(|(commit, front)| Some((self.cached(commit)?, front)))
         {
             _ = write_private(&path, &[front, &Digest::of(front).0[..]].concat(), false);
         }
@@ -188,23 +241,22 @@ impl<O: Objects> Store for Bucket<O> {
     }
 
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended> {
-        let outcome = self.objects.put(&key(first), frame.concat(), Condition::Absent);
-        if matches!(outcome, Ok(true)) {
-            return Ok(Appended::Durable);
-        }
-        // The PUT may have landed though its answer was lost, and a retry of it then finds its own object in the way.
-        let ours = frame.first().copied().unwrap_or_default();
-        let there = self.list_from(first, 1)?.into_iter().find(|(listed, _)| *listed == first);
-        match there {
-            Some((_, object))
-                if object.size == frame.iter().map(|piece| piece.len() as u64).sum::<u64>()
-                    && self.read(first, 0..ours.len() as u64)? == ours =>
-            {
-                Ok(Appended::Durable)
+        let (bytes, ours) = (Bytes::from(frame.concat()), frame.first().copied().unwrap_or_default());
+        for tries in 0..TRIES_MAX {
+            let outcome = self.objects.put(&key(first), bytes.clone(), Condition::Absent);
+            if matches!(outcome, Ok(true)) {
+                return Ok(Appended::Durable);
             }
-            Some(_) => Ok(Appended::LostRace),
-            None => outcome.map(|_| Appended::LostRace),
+            // The PUT may have landed though its answer was lost, and a retry then finds its own object in the way.
+            if let Some(there) = self.peek(first)? {
+                let is_ours = ours.starts_with(&there.bytes) && self.read(first, 0..ours.len() as u64)? == ours;
+                return Ok(if is_ours { Appended::Durable } else { Appended::LostRace });
+            }
+            // What was in the way is still on its way in, and may be ours: only this same commit is safe to send.
+            outcome?;
+            std::thread::sleep(Duration::from_millis(10) * tries);
         }
+        Err(Error::environment(format!("{}: the store refuses the object, yet does not have it", key(first))))
     }
 
     fn adopt(&self, _: u64) -> Result<()> {
@@ -214,7 +266,7 @@ impl<O: Objects> Store for Bucket<O> {
     fn stray_bytes(&self, size: u64) -> Result<u64> {
         // Objects are whole or absent, so one beyond the end is a newer commit, or lies past a gap.
         match self.list_from(size, 1)?.first() {
-            Some((first, _)) if *first != size => {
+            Some(Found { first, .. }) if *first != size => {
                 Err(Error::failed(format!("{}: records {size} to {} are missing", key(size), first - 1)))
             }
             _ => Ok(0),
@@ -225,16 +277,29 @@ impl<O: Objects> Store for Bucket<O> {
         self.stray_bytes(size).map(drop)
     }
 
-    fn require_erasable(&self) -> Result<()> {
-        self.objects.put(PROBE, Vec::new(), Condition::None)?;
-        if self.objects.get(PROBE)?.is_some_and(|probe| probe.is_versioned) { Err(keeps_versions()) } else { Ok(()) }
+    fn require_erasable(&self, commits: &[u64]) -> Result<()> {
+        let refuse = |object: Option<Object>| match object.is_some_and(|object| object.is_versioned) {
+            true => Err(keeps_versions()),
+            false => Ok(()),
+        };
+        if self.is_unversioned.get().is_none() {
+            self.objects.put(PROBE, Bytes::new(), Condition::None)?;
+            refuse(self.objects.get(PROBE, None)?)?;
+            _ = self.is_unversioned.set(());
+        }
+        // Where versioning was suspended, what was written before that keeps its versions.
+        commits.iter().try_for_each(|first| refuse(self.peek(*first)?))
     }
 
     fn zero(&self, first: u64, bytes: &[Range<u64>]) -> Result<()> {
+        self.require_erasable(&[])?;
         // Without the condition, two erasures of one commit could each bring back what the other removed.
-        for _ in 0..64 {
-            let mut object =
-                self.objects.get(&key(first))?.ok_or_else(|| Error::failed("the commit is gone")).at(key(first))?;
+        for _ in 0..TRIES_MAX {
+            let mut object = self
+                .objects
+                .get(&key(first), None)?
+                .ok_or_else(|| Error::failed("the commit is gone"))
+                .at(key(first))?;
             if object.is_versioned {
                 return Err(keeps_versions());
             }
@@ -242,7 +307,7 @@ impl<O: Objects> Store for Bucket<O> {
                 let body = object.bytes.get_mut(range.start as usize..range.end as usize);
                 body.ok_or_else(|| Error::failed("the commit is cut short")).at(key(first))?.fill(0);
             }
-            if self.objects.put(&key(first), object.bytes, Condition::Unchanged(object.tag))? {
+            if self.objects.put(&key(first), object.bytes.into(), Condition::Unchanged(object.tag))? {
                 return Ok(());
             }
         }

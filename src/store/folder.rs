@@ -303,7 +303,7 @@ impl<D: Disk> Store for Folder<D> {
         Ok(())
     }
 
-    fn require_erasable(&self) -> Result<()> {
+    fn require_erasable(&self, _: &[u64]) -> Result<()> {
         Ok(())
     }
 

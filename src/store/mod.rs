@@ -99,8 +99,8 @@ pub trait Store: Send + Sync {
     /// Drops whatever lies beyond the first `size` records. Needs the write lock.
     fn drop_from(&self, size: u64) -> Result<()>;
 
-    /// Fails if overwritten bytes would live on.
-    fn require_erasable(&self) -> Result<()>;
+    /// Fails if overwritten bytes would live on: anywhere, or in the commits with these first indexes.
+    fn require_erasable(&self, commits: &[u64]) -> Result<()>;
 
     /// Durably overwrites parts of a commit with zeros.
     fn zero(&self, first: u64, bytes: &[Range<u64>]) -> Result<()>;

@@ -6,11 +6,13 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion};
+use object_store::{BackoffConfig, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion};
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const REQUESTS_AT_ONCE: usize = 16;
+/// How long a request is tried again, which is enough for a server to restart.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct S3 {
     url: String,
@@ -26,7 +28,7 @@ impl S3 {
         let backoff =
             BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: Duration::from_secs(2), base: 2.0 };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-        builder = builder.with_retry(RetryConfig { backoff, max_retries: 40, retry_timeout: Duration::from_secs(30) });
+        builder = builder.with_retry(RetryConfig { backoff, max_retries: 40, retry_timeout: PATIENCE });
         let endpoint = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
             .iter()
             .find_map(|name| std::env::var(name).ok());
@@ -97,18 +99,21 @@ impl Objects for S3 {
         }
     }
 
-    fn get(&self, key: &str) -> Result<Option<Object>> {
+    fn get(&self, key: &str, most: Option<u64>) -> Result<Option<Object>> {
+        let options = GetOptions::new().with_range(most.map(|most| 0..most));
         self.run(async {
-            let found = match self.client.get(&self.path(key)).await {
+            let found = match self.client.get_opts(&self.path(key), options).await {
                 Err(error @ object_store::Error::NotFound { .. }) if !error.to_string().contains("NoSuchBucket") => {
                     return Ok(None);
                 }
+                // An empty object has no range to give.
+                Err(error) if error.to_string().contains("InvalidRange") => self.client.get(&self.path(key)).await?,
                 found => found?,
             };
             // S3 calls the version "null" where versioning was never on, or is suspended.
             let (tag, is_versioned) =
                 (found.meta.e_tag.clone(), found.meta.version.as_ref().is_some_and(|version| version != "null"));
-            Ok(Some(Object { bytes: found.bytes().await?.into(), tag, is_versioned }))
+            Ok(Some(Object { size: found.meta.size, bytes: found.bytes().await?.into(), tag, is_versioned }))
         })
     }
 
@@ -120,16 +125,26 @@ impl Objects for S3 {
         self.run(stream::iter(wanted).map(get).buffered(REQUESTS_AT_ONCE).try_collect())
     }
 
-    fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<bool> {
+    fn put(&self, key: &str, bytes: bytes::Bytes, condition: Condition) -> Result<bool> {
         let mode = match condition {
             Condition::None => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
             Condition::Unchanged(e_tag) => PutMode::Update(UpdateVersion { e_tag, version: None }),
         };
+        let (path, began, mut pause) = (self.path(key), Instant::now(), Duration::from_millis(1));
         self.run(async {
-            match self.client.put_opts(&self.path(key), bytes.into(), mode.into()).await {
-                Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
-                outcome => outcome.map(|_| true),
+            loop {
+                match self.client.put_opts(&path, bytes.clone().into(), mode.clone().into()).await {
+                    Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
+                        return Ok(false);
+                    }
+                    // The library gives up on a conditional PUT whose connection drops, as MinIO's does after a refusal.
+                    Err(error) if error.to_string().contains("HTTP error") && began.elapsed() < PATIENCE => {
+                        tokio::time::sleep(pause).await;
+                        pause = (pause * 2).min(Duration::from_secs(1));
+                    }
+                    outcome => return outcome.map(|_| true),
+                }
             }
         })
     }

@@ -212,8 +212,12 @@ impl Objects for Simulated {
         Ok(self.names_in(folder).into_iter().filter(|name| name.as_str() > after).take(most).map(listed).collect())
     }
 
-    fn get(&self, key: &str) -> Result<Option<Object>> {
-        Ok(self.bytes(key).map(|bytes| Object { tag: tag(&bytes), bytes, is_versioned: self.medium().is_versioned }))
+    fn get(&self, key: &str, most: Option<u64>) -> Result<Option<Object>> {
+        Ok(self.bytes(key).map(|mut bytes| {
+            let (tag, size) = (tag(&bytes), bytes.len() as u64);
+            bytes.truncate(most.unwrap_or(size) as usize);
+            Object { bytes, size, tag, is_versioned: self.medium().is_versioned }
+        }))
     }
 
     fn get_ranges(&self, wanted: &[(String, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
@@ -223,7 +227,7 @@ impl Objects for Simulated {
             .collect()
     }
 
-    fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<bool> {
+    fn put(&self, key: &str, bytes: bytes::Bytes, condition: Condition) -> Result<bool> {
         let there = self.bytes(key);
         let holds = match condition {
             Condition::None => true,
@@ -231,7 +235,7 @@ impl Objects for Simulated {
             Condition::Unchanged(expected) => there.is_none_or(|there| tag(&there) == expected),
         };
         Ok(self.change(|medium| {
-            (holds || medium.ignores_conditions).then(|| *medium.file(key) = (bytes.clone(), bytes)).is_some()
+            (holds || medium.ignores_conditions).then(|| *medium.file(key) = (bytes.to_vec(), bytes.to_vec())).is_some()
         })?)
     }
 }
