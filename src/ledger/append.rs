@@ -239,7 +239,9 @@ impl Appender {
         let mut indexes = Vec::with_capacity(groups.len());
         while groups.peek().is_some() {
             let (mut drafts, mut starts) = (Vec::<Draft>::new(), Vec::new());
-            while let Some(Group { position, drafts: more }) = groups.next_if(|_| drafts.len() < RECORDS_MAX / 2) {
+            while let Some(Group { position, drafts: more }) =
+                groups.next_if(|_| drafts.len() + Group::DRAFTS_MAX <= RECORDS_MAX)
+            {
                 starts.push((position, drafts.len()));
                 drafts.extend(more);
             }

@@ -29,6 +29,11 @@ pub struct Group {
     pub drafts: Vec<Draft>,
 }
 
+impl Group {
+    /// A manifest makes the most.
+    pub const DRAFTS_MAX: usize = 3;
+}
+
 impl Intake {
     pub fn prepare(&mut self, mut items: Vec<Item>) -> Result<Vec<Group>> {
         if let Some(mask) = &self.policy.mask {

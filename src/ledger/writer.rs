@@ -207,9 +207,9 @@ impl Writer {
             .ledger
             .state
             .authorise(&commit, &|entry, _| Ok(drafts[(entry.index - first) as usize].stored.clone()))?;
-        let bodies = drafts.iter().map(|draft| &draft.stored[..]).collect::<Vec<_>>().concat();
+        let frame: Vec<_> = [&front[..]].into_iter().chain(drafts.iter().map(|draft| &draft.stored[..])).collect();
         self.is_broken = true;
-        let appended = self.ledger.store.append(first, &[&front, &bodies])?;
+        let appended = self.ledger.store.append(first, &frame)?;
         if appended == Appended::Durable {
             self.ledger.state.absorb(&commit, changed);
             note(&mut self.ledger.catalog, &mut self.tallies, &commit);

@@ -3,6 +3,7 @@
 //! Only whole values are replaced, so valid JSON stays valid.
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use memchr::memmem;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -50,10 +51,10 @@ enum Clue {
     Url,
     Pem,
     Name,
-    Escape,
 }
 
-const OTHER_CLUES: [(Clue, &[&str]); 8] = [
+/// The search is several times slower if any clue is shorter than three bytes.
+const OTHER_CLUES: [(Clue, &[&str]); 7] = [
     (Clue::AwsKey, &["AKIA", "ASIA"]),
     (Clue::WholeKey, &["AGE-SECRET-KEY-", "PRIVATE+KEY+"]),
     (Clue::Jwt, &["eyJ"]),
@@ -64,7 +65,6 @@ const OTHER_CLUES: [(Clue, &[&str]); 8] = [
         Clue::Name,
         &["_key", "-key", "ikey", "Key", "KEY", "oken", "OKEN", "ecret", "ECRET", "orization", "-Auth", "ookie"],
     ),
-    (Clue::Escape, &["\\u00", "\\/"]),
 ];
 const SETTINGS_CLUES: [&str; 6] = ["assw", "ASSW", "auth", "AUTH", "redential", "key"];
 
@@ -86,11 +86,11 @@ impl Finder {
 
 /// Returns the text without its secrets; it is borrowed exactly when there were none.
 pub fn scrub(text: &[u8], scope: Scope) -> Cow<'_, [u8]> {
-    let (found, has_escapes) = find(text, scope);
+    let found = find(text, scope);
     // A writer may spell `-` as `\u002d` and `/` as `\/`, which would hide a key or cut it short.
-    if has_escapes {
+    if has_needless_escape(text) {
         let plain = unescape(text);
-        let (found, _) = find(&plain, scope);
+        let found = find(&plain, scope);
         if !found.is_empty() {
             return replace(&plain, &found).into();
         }
@@ -100,7 +100,7 @@ pub fn scrub(text: &[u8], scope: Scope) -> Cow<'_, [u8]> {
 
 /// Where the secrets of a plain text lie, in order. For text that was joined from pieces.
 pub fn locate(text: &[u8]) -> Vec<Range<usize>> {
-    find(text, Scope::Content).0
+    find(text, Scope::Content)
 }
 
 /// As [`scrub`], for a message on its way to the terminal.
@@ -108,11 +108,11 @@ pub fn scrub_str(text: &str) -> String {
     String::from_utf8_lossy(&scrub(text.as_bytes(), Scope::Content)).into_owned()
 }
 
-fn find(text: &[u8], scope: Scope) -> (Vec<Range<usize>>, bool) {
+fn find(text: &[u8], scope: Scope) -> Vec<Range<usize>> {
     static CONTENT: LazyLock<Finder> = LazyLock::new(|| Finder::new(&[]));
     static SETTINGS: LazyLock<Finder> = LazyLock::new(|| Finder::new(&SETTINGS_CLUES));
     let finder = if scope == Scope::Settings { &SETTINGS } else { &CONTENT };
-    let (mut found, mut has_escapes, mut done) = (Vec::new(), false, 0);
+    let (mut found, mut done) = (Vec::new(), 0);
     for hit in finder.automaton.find_iter(text) {
         let (start, end) = (hit.start(), hit.end());
         if start < done {
@@ -145,10 +145,6 @@ fn find(text: &[u8], scope: Scope) -> (Vec<Range<usize>>, bool) {
             }
             Clue::Pem => private_key(text, start),
             Clue::Name => named_value(text, start, scope),
-            Clue::Escape => {
-                has_escapes |= text[start + 1] == b'/' || matches!(text.get(end), Some(b'2'..=b'7'));
-                None
-            }
             Clue::Key(_) | Clue::AwsKey | Clue::Jwt => None,
         };
         if let Some(secret) = secret {
@@ -156,7 +152,13 @@ fn find(text: &[u8], scope: Scope) -> (Vec<Range<usize>>, bool) {
             found.push(secret);
         }
     }
-    (found, has_escapes)
+    found
+}
+
+fn has_needless_escape(text: &[u8]) -> bool {
+    static FINDERS: LazyLock<[memmem::Finder; 2]> = LazyLock::new(|| ["\\/", "\\u00"].map(memmem::Finder::new));
+    let [slash, code] = &*FINDERS;
+    slash.find(text).is_some() || code.find_iter(text).any(|at| matches!(text.get(at + 4), Some(b'2'..=b'7')))
 }
 
 /// No credential is longer, and the bound keeps the scan linear on hostile input.
@@ -247,11 +249,11 @@ fn url_secrets(text: &[u8], from: usize, scope: Scope) -> Vec<Range<usize>> {
 
 fn private_key(text: &[u8], start: usize) -> Option<Range<usize>> {
     let title = run(text, start + "-BEGIN ".len(), |byte| byte.is_ascii_uppercase() || byte == b' ');
-    memchr::memmem::find(&text[title.clone()], b"PRIVATE KEY")?;
+    memmem::find(&text[title.clone()], b"PRIVATE KEY")?;
     // A key that was cut off has no end line, so it reaches to the end of its string.
     let body = run(text, title.end, |byte| is_token_byte(byte) || b"\\ \r\n:,".contains(&byte));
     let body = &text[body];
-    let end = match memchr::memmem::find(body, b"KEY-----") {
+    let end = match memmem::find(body, b"KEY-----") {
         Some(at) => at + "KEY-----".len(),
         None => body.iter().rposition(|&byte| byte != b'\\').map_or(0, |last| last + 1),
     };

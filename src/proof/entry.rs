@@ -6,7 +6,7 @@
 
 use super::{Hash, Kind};
 use crate::error::{Error, Result};
-use ciborium_ll::{Decoder, Encoder, Header, simple};
+use ciborium_ll::{Encoder, Header, simple};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -169,23 +169,29 @@ impl<'b> Fields<'_, 'b> {
         })
     }
 
-    /// The library accepts long forms of small numbers, so the width is checked here.
+    /// Takes the shortest form only. The library's decoder accepts long ones, and was a quarter of a verification.
+    #[inline(always)]
     fn header(&mut self) -> Option<Header> {
-        let before = self.0.len();
-        let header = Decoder::from(&mut *self.0).pull().ok()?;
-        let argument = match header {
-            Header::Positive(number) => number,
-            Header::Bytes(Some(length)) | Header::Text(Some(length)) | Header::Array(Some(length)) => length as u64,
+        let first = *self.0.split_off_first()?;
+        let mut following = |bytes: usize, least: u64| {
+            let number = self.0.split_off(..bytes)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+            (number >= least).then_some(number)
+        };
+        let argument = match first & 31 {
+            small @ 0..24 => small.into(),
+            24 => following(1, 24)?,
+            25 => following(2, 1 << 8)?,
+            26 => following(4, 1 << 16)?,
+            27 => following(8, 1 << 32)?,
             _ => return None,
         };
-        let shortest = match argument {
-            0..24 => 1,
-            24..0x100 => 2,
-            0x100..0x1_0000 => 3,
-            0x1_0000..0x1_0000_0000 => 5,
-            _ => 9,
-        };
-        (before - self.0.len() == shortest).then_some(header)
+        match (first >> 5, usize::try_from(argument).ok()) {
+            (0, _) => Some(Header::Positive(argument)),
+            (2, length) => Some(Header::Bytes(length)),
+            (3, length) => Some(Header::Text(length)),
+            (4, length) => Some(Header::Array(length)),
+            _ => None,
+        }
     }
 
     fn number(&mut self) -> Option<u64> {

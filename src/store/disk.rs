@@ -3,7 +3,7 @@
 use super::Lock;
 use crate::error::{At, Result};
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind::NotFound, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind::NotFound, IoSlice, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,8 @@ pub trait Disk: Send + Sync {
     fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>>;
     /// Writes each piece at its offset, creating the file if need be.
     fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()>;
+    /// Writes the pieces back to back, and syncs the file.
+    fn write_durably(&self, name: &str, offset: u64, pieces: &[&[u8]]) -> io::Result<()>;
     fn truncate(&self, name: &str, length: u64) -> io::Result<()>;
     fn sync(&self, name: &str) -> io::Result<()>;
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
@@ -83,6 +85,20 @@ impl Disk for RealDisk {
     fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()> {
         let file = self.open_to_write(name)?;
         pieces.iter().try_for_each(|(offset, bytes)| file.write_all_at(bytes, *offset))
+    }
+
+    fn write_durably(&self, name: &str, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        let (mut file, mut slices) =
+            (self.open_to_write(name)?, Vec::from_iter(pieces.iter().copied().map(IoSlice::new)));
+        file.seek(SeekFrom::Start(offset))?;
+        let mut left = &mut slices[..];
+        while !left.is_empty() {
+            match file.write_vectored(left)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                count => IoSlice::advance_slices(&mut left, count),
+            }
+        }
+        file.sync_data()
     }
 
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {

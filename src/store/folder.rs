@@ -193,6 +193,9 @@ impl<D: Disk> Store for Folder<D> {
 
     fn fronts(&self, range: Range<u64>) -> Result<Vec<Vec<u8>>> {
         let (mut spots, mut next, mut bytes) = (Vec::<Spot>::new(), range.start, 0);
+        if self.locate(range.start)?.is_none() {
+            return Ok(Vec::new());
+        }
         self.locate(range.end.min(range.start + FRONTS_MAX as u64).saturating_sub(1))?;
         while next < range.end && bytes < FRONTS_BYTES && spots.len() < FRONTS_MAX {
             let Some(spot) = self.locate(next)?.filter(|spot| spot.header.first == next) else { break };
@@ -234,13 +237,8 @@ impl<D: Disk> Store for Folder<D> {
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended> {
         let (segment, offset) =
             Some(self.end_of(first)?).filter(|(_, offset)| *offset < self.segment_bytes).unwrap_or((first, 0));
-        let pieces: Vec<_> = frame
-            .iter()
-            .scan(offset, |at, piece| Some((std::mem::replace(at, *at + piece.len() as u64), *piece)))
-            .collect();
         let written = self.on(&file(segment), |disk, name| {
-            disk.write(name, &pieces)?;
-            disk.sync(name)?;
+            disk.write_durably(name, offset, frame)?;
             if offset == 0 { disk.sync_folder("segments") } else { Ok(()) }
         });
         if written.is_err() {

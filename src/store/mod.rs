@@ -87,7 +87,7 @@ pub trait Store: Send + Sync {
     /// Some bytes of the commit that starts at `first`.
     fn read(&self, first: u64, bytes: Range<u64>) -> Result<Vec<u8>>;
 
-    /// Adds a commit, given as its front and its bodies. Needs the write lock.
+    /// Adds a commit, given as its front and then its bodies in any number of pieces. Needs the write lock.
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended>;
 
     /// Makes durable a commit that a writer wrote and then died.

@@ -171,6 +171,12 @@ impl Disk for Simulated {
         })
     }
 
+    fn write_durably(&self, name: &str, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
+        let (front, bodies) = (pieces[0], pieces[1..].concat());
+        self.write(name, &[(offset, front), (offset + front.len() as u64, &bodies)])?;
+        self.sync(name)
+    }
+
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
         self.change(|medium| medium.file(name).0.resize(length as usize, 0))
     }
