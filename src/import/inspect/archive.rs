@@ -4,6 +4,7 @@ use crate::error::{At, Error, Result};
 use crate::import::read::{self, BATCH_BYTES, Clean, PIECE_BYTES_MAX};
 use crate::privacy::Scope;
 use rayon::prelude::*;
+use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -72,17 +73,34 @@ impl Archive {
 }
 
 fn member<T>(zip: &mut ZipArchive<SharedFile>, place: usize, parse: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
-    let mut member = zip.by_index(place).map_err(damaged)?;
-    let size = member.size();
-    crate::progress::advance(member.compressed_size());
-    let bytes = match size > PIECE_BYTES_MAX as u64 {
-        true => Err(read::too_large()),
-        // The declared size was checked against the limits, so a member must keep to it.
-        false => read::read_bounded((&mut member).take(size + 1), size as usize).map_err(damaged),
+    let parsed = unpack(zip, place).and_then(|bytes| parse(&bytes));
+    let name = || zip.by_index_data(place).map(|member| String::from_utf8_lossy(member.name_raw()).into_owned());
+    parsed.map_err(|error| error.at(name().unwrap_or_default()))
+}
+
+fn unpack(zip: &mut ZipArchive<SharedFile>, place: usize) -> Result<Vec<u8>> {
+    thread_local! {
+        /// The zip library makes a new one for each member, which costs half as much as unpacking a sample.
+        static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+    }
+    let member = zip.by_index_data(place).map_err(damaged)?;
+    let (size, packed_size, checksum) = (member.size(), member.compressed_size(), member.crc32());
+    crate::progress::advance(packed_size);
+    if size > PIECE_BYTES_MAX as u64 {
+        return Err(read::too_large());
+    }
+    // The declared size was checked against the limits, so a member must keep to it.
+    let bytes = if member.compression() == zip::CompressionMethod::Zstd {
+        let packed = read::read_bounded(zip.by_index_raw(place).map_err(damaged)?, packed_size as usize);
+        let packed = packed.map_err(damaged)?;
+        let bytes = ZSTD.with_borrow_mut(|zstd| zstd.decompress(&packed, size as usize)).map_err(damaged)?;
+        let mut crc = flate2::Crc::new();
+        crc.update(&bytes);
+        (crc.sum() == checksum).then_some(bytes).ok_or_else(|| damaged("wrong checksum"))?
+    } else {
+        read::read_bounded(zip.by_index(place).map_err(damaged)?.take(size + 1), size as usize).map_err(damaged)?
     };
-    let checked =
-        bytes.and_then(|bytes| if bytes.len() as u64 == size { parse(&bytes) } else { Err(damaged("wrong size")) });
-    checked.at(String::from_utf8_lossy(member.name_raw()))
+    if bytes.len() as u64 == size { Ok(bytes) } else { Err(damaged("wrong size")) }
 }
 
 fn damaged(problem: impl std::fmt::Display) -> Error {

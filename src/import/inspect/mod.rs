@@ -2,6 +2,7 @@
 
 mod archive;
 mod header;
+mod lenient;
 mod sample;
 
 use super::Log;

@@ -1,5 +1,6 @@
 //! One sample of one epoch, as a response and its grades.
 
+use super::lenient::if_object;
 use crate::error::Result;
 use crate::evidence::{Digest, Event, Fields, Grade, Message, Response, Usage, json};
 use crate::import::read::Clean;
@@ -126,12 +127,14 @@ struct Step {
     retries: Option<u32>,
     error: Option<IgnoredAny>,
     call: Option<Exchange>,
-    output: Option<Value>,
+    #[serde(default, deserialize_with = "if_object")]
+    output: Option<Answered>,
 }
 
 #[derive(Deserialize)]
 struct Exchange {
     request: Option<Sent>,
+    #[serde(default, deserialize_with = "if_object")]
     response: Option<Served>,
 }
 
@@ -144,13 +147,13 @@ struct Sent {
 }
 
 #[derive(Deserialize)]
-#[serde(from = "Value")]
-struct Served(Option<String>);
+struct Served {
+    system_fingerprint: Option<Value>,
+}
 
-impl From<Value> for Served {
-    fn from(response: Value) -> Self {
-        Self(response["system_fingerprint"].as_str().map(Into::into))
-    }
+#[derive(Deserialize)]
+struct Answered {
+    model: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -281,14 +284,18 @@ impl Sample {
             }
             note(
                 "runtime.fingerprint",
-                first.call.as_ref().and_then(|call| call.response.as_ref()?.0.clone()).map(Value::from),
+                first
+                    .call
+                    .as_ref()
+                    .and_then(|call| call.response.as_ref()?.system_fingerprint.clone())
+                    .filter(Value::is_string),
             );
         }
         let judged = scoring.iter().filter(|step| step.event == "model" && step.error.is_none());
         let judge = |call: &Step| {
             call.output
                 .as_ref()
-                .and_then(|output| output.get("model"))
+                .and_then(|output| output.model.as_ref())
                 .or(call.model.as_ref())
                 .map(|name| json::text(name).into_owned())
         };
