@@ -2,8 +2,10 @@
 
 use super::{Call, Grade, Label, Manifest, Profile, Response, Status, Summary, json};
 use crate::error::{Error, Result};
+use memchr::memmem::Finder;
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::sync::LazyLock;
 
 /// One fact about a run.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -175,6 +177,7 @@ fn is_plan(planned: &serde_json::Value) -> bool {
 /// Finds `kind` and `run`. They usually come first, so this seldom reads far.
 fn envelope(line: &[u8]) -> Result<[Option<String>; 2]> {
     const KEYS: [&str; 2] = ["kind", "run"];
+    static RUN: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"run\""));
     let scan = || -> jiter::JiterResult<_> {
         let (mut parser, mut found) = (jiter::Jiter::new(line).with_allow_inf_nan(), [None, None]);
         let slot = |key: Option<&str>| key.map(|key| KEYS.iter().position(|wanted| *wanted == key));
@@ -185,9 +188,8 @@ fn envelope(line: &[u8]) -> Result<[Option<String>; 2]> {
                 None => parser.next_skip()?,
             }
             // Stored events name no run, and reading them to the end for it would double the work.
-            let is_stored =
-                found[0].is_some() && line.ends_with(b"}") && memchr::memmem::find(line, b"\"run\"").is_none();
-            if is_stored || found.iter().all(Option::is_some) {
+            let is_stored = || found[0].is_some() && line.ends_with(b"}") && RUN.find(line).is_none();
+            if found.iter().all(Option::is_some) || is_stored() {
                 break;
             }
             next = slot(parser.next_key()?);

@@ -3,10 +3,12 @@
 use crate::error::{Error, Result};
 use jiter::JsonValue;
 use jiter::serde::JiterDeserializer;
+use memchr::memmem::Finder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 /// Parses one JSON value into `T`. Nesting beyond 200 levels is refused.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -107,7 +109,8 @@ pub fn spell_out_lone_surrogates(bytes: &[u8]) -> Cow<'_, [u8]> {
         u16::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()
     };
     let (mut mended, mut copied, mut paired_until) = (Vec::new(), 0, 0);
-    for at in memchr::memmem::find_iter(bytes, b"\\ud") {
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\ud"));
+    for at in ESCAPE.find_iter(bytes) {
         let escaped = || bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
         match unit(at) {
             _ if at < paired_until || escaped() => {}
