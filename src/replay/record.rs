@@ -91,11 +91,15 @@ impl Recording {
                 status
             });
             // Whatever arrives while one commit syncs goes into the next.
-            let mut is_over = false;
+            let (mut is_over, mut is_busy) = (false, false);
             while !is_over {
+                if is_busy {
+                    // Under load, fewer and larger commits leave the processor to the proxy.
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                }
                 let arrived: Vec<_> =
                     [exchanges.recv().ok().flatten()].into_iter().chain(exchanges.try_iter().take(1024)).collect();
-                is_over = arrived.iter().any(Option::is_none);
+                (is_over, is_busy) = (arrived.iter().any(Option::is_none), arrived.len() >= 4);
                 let (mut items, mut acknowledgements) = (Vec::new(), Vec::new());
                 for (mut captured, done) in arrived.into_iter().flatten() {
                     captured.response.iter().for_each(|response| asked.add(&response.observed));
