@@ -1,7 +1,7 @@
 use super::context::{Context, PolicyArguments};
 use super::import::{Imported, draw};
 use super::{Exit, bar};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, Fault, Result};
 use crate::evidence::Item;
 use crate::import::{BATCH_BYTES, Lines, decoded, parse_line};
 use crate::ledger::Appender;
@@ -76,8 +76,9 @@ impl Arguments {
                 format!("lines 1 to {stored} are in the ledger{unfinished}")
             };
             outcome.map_err(|error| {
+                let first = if error.fault == Fault::Input { "mend that line" } else { "put that right" };
                 Error { message: format!("{place}: {error}; {aftermath}"), ..error }
-                    .hint("mend that line, and send the lines that are not in the ledger")
+                    .hint(format!("{first}, and send the lines that are not in the ledger"))
             })?;
             if stored == 0 {
                 Err(Error::input(format!("{place}: there are no events")).hint("see docs/events.md"))

@@ -196,7 +196,10 @@ impl Writer {
             drafts.extend((!drafts.is_empty()).then(|| reason.clone()));
             Ok(drafts.into())
         })?;
-        self.finish_erasures().map(|()| plans)
+        self.finish_erasures().map(|()| plans).map_err(|error| {
+            Error { message: format!("{error}; the erasure is recorded, and unfinished"), ..error }
+                .hint("the next write to the ledger finishes it")
+        })
     }
 
     /// Free text goes in a record of its own, because control records can never be erased.

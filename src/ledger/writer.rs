@@ -6,7 +6,7 @@ use super::{Home, Key, Ledger, catalog, state};
 use crate::error::{Error, Result};
 use crate::evidence::Digest;
 use crate::privacy::{DataKey, Policy};
-use crate::proof::{Commit, Entry, Kind, Role, RunId, RunTally, Signer, control};
+use crate::proof::{Authority, Commit, Entry, Kind, Role, RunId, RunTally, Signer, control};
 use crate::store::{Appended, Location, Store};
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -25,7 +25,8 @@ pub struct Writer {
     pub(super) tallies: HashMap<RunId, RunTally>,
     policies: HashMap<u64, Arc<ActivePolicy>>,
     remembered_at: Instant,
-    is_broken: bool,
+    /// The write that failed. What it left on the disk is unknown, so none may follow.
+    failure: Option<Error>,
     pub(crate) made_key: bool,
     pub(crate) made_ledger: bool,
 }
@@ -47,7 +48,7 @@ impl Writer {
         let (signer, made_key) = home.ensure_signer()?;
         let (tallies, policies, remembered_at) = (HashMap::new(), HashMap::new(), Instant::now());
         let mut writer =
-            Self { ledger, signer, tallies, policies, remembered_at, is_broken: false, made_key, made_ledger: false };
+            Self { ledger, signer, tallies, policies, remembered_at, failure: None, made_key, made_ledger: false };
         if writer.ledger.size() == 0 {
             writer.create(name)?;
         }
@@ -145,8 +146,8 @@ impl Writer {
 
     /// Takes the lock, reads what others wrote, and drops what a dead writer left.
     pub(super) fn take_turn(&mut self) -> Result<crate::store::Lock> {
-        if self.is_broken {
-            return Err(Error::environment("an earlier write failed, so this process appends no more"));
+        if let Some(failure) = &self.failure {
+            return Err(Error::environment(format!("this process appends no more since a write failed: {failure}")));
         }
         let Ledger { store, state, catalog, .. } = &mut self.ledger;
         let lock = store.lock(true, state.tip.size())?;
@@ -208,11 +209,15 @@ impl Writer {
             .state
             .authorise(&commit, &|entry, _| Ok(drafts[(entry.index - first) as usize].stored.clone()))?;
         let frame: Vec<_> = [&front[..]].into_iter().chain(drafts.iter().map(|draft| &draft.stored[..])).collect();
-        self.is_broken = true;
-        let appended = self.ledger.store.append(first, &frame)?;
+        self.store(&commit, &frame, changed).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn store(&mut self, commit: &Commit, frame: &[&[u8]], changed: Option<Authority>) -> Result<Appended> {
+        let first = commit.header.first;
+        let appended = self.ledger.store.append(first, frame)?;
         if appended == Appended::Durable {
-            self.ledger.state.absorb(&commit, changed);
-            note(&mut self.ledger.catalog, &mut self.tallies, &commit);
+            self.ledger.state.absorb(commit, changed);
+            note(&mut self.ledger.catalog, &mut self.tallies, commit);
             self.ledger.store.set_head(commit.checkpoint.as_str().as_bytes(), false)?;
             self.ledger.state.has_head = true;
             if first > 0 && self.remembered_at.elapsed() > REMEMBER_EVERY {
@@ -220,7 +225,6 @@ impl Writer {
                 self.remembered_at = Instant::now();
             }
         }
-        self.is_broken = false;
         Ok(appended)
     }
 
