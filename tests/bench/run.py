@@ -13,7 +13,15 @@ from measure import REPOSITORY, Bench
 
 SECTIONS = {
     "table": [table.ledger, table.acknowledged, table.lm_eval, table.inspect, table.record, table.small],
-    "wide": [wide.plain, wide.tiny_tasks, wide.transcripts, wide.many_trials, wide.one_record_commits, wide.importers],
+    "wide": [
+        wide.plain,
+        wide.tiny_tasks,
+        wide.transcripts,
+        wide.many_trials,
+        wide.one_record_commits,
+        wide.many_cases,
+        wide.importers,
+    ],
     "scale": [scale.ten_million],
     "s3": [scale.bucket],
 }

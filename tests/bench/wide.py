@@ -72,6 +72,14 @@ def one_record_commits(bench: Bench) -> None:
     shape(bench, "one record a commit", lambda times: {"tasks": 1, "cases": 500 * times}, in_step=True)
 
 
+def many_cases(bench: Bench) -> None:
+    names = {f"{cases}.jsonl": cases for cases in (100_000, 1_000_000)}
+    for name, cases in names.items():
+        inputs.write(bench.folder / name, inputs.events("a", tasks=1, cases=cases, length=40))
+    say("many short cases", "100,000, then 1,000,000")
+    report("import", *bench.best(*(partial(bench.afresh, "import", name) for name in names)))
+
+
 def importers(bench: Bench) -> None:
     say("importers", "3,000 cases, then 30,000")
     for name, make in [("lm-eval", inputs.lm_eval), ("inspect.eval", inputs.inspect), ("inspect.json", inputs.inspect)]:
