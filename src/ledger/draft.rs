@@ -81,7 +81,6 @@ impl PolicyChoice {
 /// A policy that is in the ledger, with this process's data key for it.
 pub struct ActivePolicy {
     pub index: u64,
-    pub policy: Policy,
     pub mask: Option<Mask>,
     pub tags: Arc<str>,
     rules: Vec<Rule>,
@@ -89,9 +88,9 @@ pub struct ActivePolicy {
 }
 
 impl ActivePolicy {
-    pub(super) fn new(index: u64, policy: Policy, key: Option<Arc<DataKey>>) -> Result<Self> {
+    pub(super) fn new(index: u64, policy: &Policy, key: Option<Arc<DataKey>>) -> Result<Self> {
         let rules = (0..=u8::MAX).map(|kind| policy.rule(Kind(kind))).collect();
-        Ok(Self { index, mask: policy.mask()?, tags: policy.tags.join(" ").into(), rules, policy, key })
+        Ok(Self { index, mask: policy.mask()?, tags: policy.tags.join(" ").into(), rules, key })
     }
 
     pub fn rule(&self, kind: Kind) -> Rule {

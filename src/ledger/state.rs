@@ -15,6 +15,9 @@ pub struct State {
     pub has_head: bool,
 }
 
+/// Gives an entry's body, which lies at these bytes of its commit.
+type Bodies<'a> = dyn Fn(&Entry, Range<u64>) -> Result<Vec<u8>> + 'a;
+
 impl State {
     /// The state at the head; empty if there is none.
     pub fn at_head(store: &dyn Store) -> Result<Self> {
@@ -62,11 +65,7 @@ impl State {
     }
 
     /// Checks that `commit` may come next. Returns the authority after it, if it changes that.
-    pub fn vet(
-        &self,
-        commit: &Commit,
-        body: &dyn Fn(&Entry, Range<u64>) -> Result<Vec<u8>>,
-    ) -> Result<Option<Authority>> {
+    pub fn vet(&self, commit: &Commit, body: &Bodies) -> Result<Option<Authority>> {
         commit.require_follows(&self.tip)?;
         let changed = self.authorise(commit, body)?;
         let authority = changed.as_ref().unwrap_or(&self.authority);
@@ -74,11 +73,7 @@ impl State {
     }
 
     /// The part of [`Self::vet`] that a writer needs for a commit of its own making.
-    pub fn authorise(
-        &self,
-        commit: &Commit,
-        body: &dyn Fn(&Entry, Range<u64>) -> Result<Vec<u8>>,
-    ) -> Result<Option<Authority>> {
+    pub fn authorise(&self, commit: &Commit, body: &Bodies) -> Result<Option<Authority>> {
         let mut changed: Option<Authority> = None;
         for (entry, bytes) in commit.placed() {
             match entry.is_authority() || entry.index == 0 {

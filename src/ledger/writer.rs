@@ -290,7 +290,7 @@ impl Writer {
 
     /// The policy of a record, with no data key: under it nothing can be encrypted.
     pub(super) fn policy_to_read(&self, index: u64) -> Result<Arc<ActivePolicy>> {
-        ActivePolicy::new(index, self.ledger.policy(index)?, None).map(Arc::new)
+        ActivePolicy::new(index, &self.ledger.policy(index)?, None).map(Arc::new)
     }
 
     /// The policy of a record, ready to write under. If it encrypts, this process's data key is appended first.
@@ -306,7 +306,7 @@ impl Writer {
             )?;
             self.ledger.data_keys.lock().unwrap_or_else(PoisonError::into_inner).insert(key.id, Some(key.clone()));
         }
-        let active = Arc::new(ActivePolicy::new(index, policy.clone(), key.filter(|_| !policy.recipients.is_empty()))?);
+        let active = Arc::new(ActivePolicy::new(index, &policy, key.filter(|_| !policy.recipients.is_empty()))?);
         self.policies.insert(index, active.clone());
         Ok(active)
     }

@@ -21,7 +21,7 @@ pub use commit::{Commit, HEADER_BYTES, Header, RECORDS_MAX, Tip};
 pub use entry::{Entry, RunId, Seal};
 pub use key::{PublicKey, Signer};
 pub use kind::{Kind, Role};
-pub use merkle::{Frontier, Hash};
+pub use merkle::Hash;
 pub use note::Note;
 pub use receipt::Receipt;
 pub use runs::{RunBook, RunTally};

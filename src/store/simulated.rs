@@ -90,7 +90,7 @@ impl Simulated {
         let medium = &mut *self.medium();
         match bytes {
             Some(bytes) => *medium.file(name) = (bytes.clone(), bytes),
-            None => drop(medium.names.remove(name)),
+            None => _ = medium.names.remove(name),
         }
     }
 
@@ -193,11 +193,11 @@ impl Disk for Simulated {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.change(|medium| drop(medium.names.remove(from).map(|file| medium.names.insert(to.into(), file))))
+        self.change(|medium| _ = medium.names.remove(from).map(|file| medium.names.insert(to.into(), file)))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.change(|medium| drop(medium.names.remove(name)))
+        self.change(|medium| _ = medium.names.remove(name))
     }
 }
 

@@ -140,7 +140,7 @@ fn a_put_that_landed_though_its_answer_was_lost_is_not_appended_twice() {
     let puts = Arc::new(AtomicUsize::new(0));
     let counted = puts.clone();
     let every_third_commit = move |piece: &mut [u8]| {
-        piece.starts_with(b"PUT /team/ledger/commits/") && counted.fetch_add(1, SeqCst) % 3 == 0
+        piece.starts_with(b"PUT /team/ledger/commits/") && counted.fetch_add(1, SeqCst).is_multiple_of(3)
     };
     let (user, _) = minio.relay(&minio.user(), every_third_commit);
     let acknowledged = append_in_step(&user, "run", 0, 9, false);

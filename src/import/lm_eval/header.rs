@@ -157,7 +157,7 @@ impl Header {
         for token in ["bos", "eos", "pad"] {
             let recorded =
                 self.get(&format!("tokenizer_{token}_token")).get(0).map(|text| json::text(text).into_owned());
-            settings.set(Template, &format!("{token}_token"), recorded);
+            settings.set(Template, format!("{token}_token"), recorded);
         }
         settings.set(Messages, "system", self.get("system_instruction").clone());
     }

@@ -36,7 +36,8 @@ fn changing_any_one_byte_fails_and_names_the_place() {
 fn dropping_reordering_or_repeating_a_commit_fails() {
     let intact = Bench::filled(false);
     let (name, segment) = intact.medium.contents().into_iter().find(|(name, _)| name.starts_with("segments")).unwrap();
-    let edits: [fn(&mut Vec<Vec<u8>>, usize); 3] = [
+    type Edit = fn(&mut Vec<Vec<u8>>, usize);
+    let edits: [Edit; 3] = [
         |frames, at| drop(frames.remove(at)),
         |frames, at| frames.swap(at - 1, at),
         |frames, at| frames.insert(at, frames[at].clone()),
