@@ -41,7 +41,7 @@ type Exit = Option<Fault>;
 
 /// Keeps the evidence of LLM evaluations in a signed ledger, and says why two runs differ
 #[derive(Parser)]
-#[command(name = "evl", version, max_term_width = 80, disable_help_subcommand = true)]
+#[command(name = "evl", version, max_term_width = 80)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -1,7 +1,7 @@
 //! One trial of one case: what was asked, and what came back.
 
 use super::json::{self, is_default};
-use super::{Digest, Fields};
+use super::{Digest, Fields, Grade};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -148,6 +148,25 @@ impl Response {
         let message = message.into();
         (self.status, self.error_class) = (Status::Error, Some(error_class(&message).into()));
         self.error = Some(message);
+    }
+
+    /// Takes a list of turns as the messages, and anything else as the rendered prompt.
+    pub fn set_prompt(&mut self, prompt: Value) {
+        match json::typed(&prompt) {
+            Ok(turns) => self.messages = turns,
+            Err(_) => self.prompt = (!prompt.is_null()).then(|| json::into_text(prompt)),
+        }
+    }
+
+    /// Notes a setting, as `layer.field`, that was seen in this trial. Null notes nothing.
+    pub fn observe(&mut self, path: &str, value: impl Into<Value>) {
+        self.observed.extend(Some((path.into(), value.into())).filter(|(_, value)| !value.is_null()));
+    }
+
+    /// A grade of this trial.
+    pub fn grade(&self, metric: &str, score: Option<f64>) -> Grade {
+        let (task, case, score) = (self.task.clone(), self.case.clone(), score.filter(|score| score.is_finite()));
+        Grade { task, case, trial: self.trial, metric: metric.into(), score, ..Grade::default() }
     }
 
     pub fn is_truncated(&self) -> bool {

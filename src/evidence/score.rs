@@ -117,6 +117,17 @@ pub struct Headline {
     pub cases: Option<u64>,
 }
 
+impl Headline {
+    pub fn new(task: &str, metric: &str, score: Option<f64>) -> Self {
+        Self {
+            task: task.into(),
+            metric: metric.into(),
+            score: score.filter(|score| score.is_finite()),
+            ..Self::default()
+        }
+    }
+}
+
 /// What the harness said once it had stopped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -1,12 +1,26 @@
 //! Harness files to evidence, one module a format. Formats are told apart by content.
 
+mod batch;
 mod events;
+mod every_eval_ever;
 mod files;
+mod forgelm;
+mod harbor;
+mod helm;
 mod inspect;
 mod labels;
 mod lm_eval;
+mod lookup;
+mod notes;
+mod olmo_eval;
+mod open_model;
+mod openai_evals;
+mod promptfoo;
 mod read;
 pub mod sheet;
+mod table;
+mod teller;
+mod trajectory;
 mod walk;
 
 pub use events::parse_line;
@@ -43,10 +57,27 @@ pub struct Log {
     reader: Reader,
 }
 
-/// Each takes the files that it recognises. The loosest formats come last.
-const FORMATS: &[fn(&mut Files) -> Result<Vec<Log>>] = &[inspect::find, events::find, lm_eval::find];
+type Find = fn(&mut Files) -> Result<Vec<Log>>;
 
-const FORMAT_NAMES: &str = "lm-evaluation-harness, Inspect and evl's own events";
+/// Each takes the files that it recognises.
+const FORMATS: &[Find] = &[
+    inspect::find,
+    events::find,
+    promptfoo::find,
+    lm_eval::find,
+    open_model::find,
+    olmo_eval::find,
+    forgelm::find,
+    helm::find,
+    harbor::find,
+    trajectory::find,
+    openai_evals::find,
+    batch::find,
+    every_eval_ever::find,
+];
+
+/// A harness's folder may hold data sets and notes, so these are not looked for there.
+const LOOSE_FORMATS: &[Find] = &[notes::find, table::find];
 
 /// Finds every run in a file or folder.
 pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
@@ -55,8 +86,15 @@ pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
     for format in FORMATS {
         logs.extend(format(&mut files).map_err(with_remedy)?);
     }
+    let taken: std::collections::BTreeSet<_> =
+        logs.iter().flat_map(|log| &log.files).map(|file| files::folder_of(file)).collect();
+    files.claim(|file| taken.contains(file.folder()));
+    for format in LOOSE_FORMATS {
+        logs.extend(format(&mut files).map_err(with_remedy)?);
+    }
     if logs.is_empty() {
-        return Err(files.why_nothing().hint(format!("evl reads {FORMAT_NAMES}; see docs/harnesses.md")));
+        let hint = "docs/harnesses.md lists the formats; for a table, name its columns, as in --column case=ID --column score=Mark";
+        return Err(files.why_nothing().hint(hint));
     }
     logs.sort_by(|a, b| (&a.place, &a.part).cmp(&(&b.place, &b.part)));
     let is_alone = logs.len() == 1;

@@ -42,6 +42,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// A piece of a file, safe to store and to print.
+#[derive(Clone)]
 pub struct Clean<'a> {
     pub bytes: Cow<'a, [u8]>,
     pub redacted: bool,
@@ -117,6 +118,11 @@ impl Batch {
     pub fn parse<T: Send>(&self, noun: &str, parse: impl Fn(Clean) -> Result<T> + Sync) -> Result<Vec<T>> {
         let parse = |number, piece: &[u8]| parse(Clean::new(piece, Scope::Content)).at(format_args!("{noun} {number}"));
         self.map(parse).into_iter().collect()
+    }
+
+    /// As [`Self::parse`], into what each piece says and the piece itself.
+    pub fn typed<T: serde::de::DeserializeOwned + Send>(&self, noun: &str) -> Result<Vec<(T, Clean<'static>)>> {
+        self.parse(noun, |clean| Ok((clean.parse()?, clean.into_owned())))
     }
 }
 

@@ -89,6 +89,19 @@ impl Walk {
         take(batch)
     }
 
+    /// Calls `take` with the values that follow each other to the end of the file, numbered from 1.
+    pub fn values(&mut self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
+        let (mut batch, mut number) = (Batch::default(), 0);
+        while self.peek()?.is_some() {
+            number += 1;
+            batch.push(number, self.value()?);
+            if batch.is_full() {
+                take(std::mem::take(&mut batch))?;
+            }
+        }
+        take(batch)
+    }
+
     /// Passes over a value, however large an array it is.
     pub fn skip(&mut self) -> Result<()> {
         match self.peek()? {

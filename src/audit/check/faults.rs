@@ -23,7 +23,7 @@ pub fn integrity(run: &Run, tally: &Tally, tasks: &[String]) -> Vec<Finding> {
     let mut found =
         Faults { run, tally, within: Some(tasks.iter().map(String::as_str).collect()), findings: Vec::new() };
     found.integrity();
-    found.findings.retain(|finding| finding.class != Evidence);
+
     found.findings
 }
 

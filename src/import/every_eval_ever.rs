@@ -1,0 +1,226 @@
+//! Every Eval Ever: an aggregate JSON file, and the per-case JSONL that it may name.
+
+use super::Log;
+use super::files::{self, Files};
+use super::read::{self, Clean};
+use super::teller::Teller;
+use crate::error::{At, Result};
+use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task};
+use crate::evidence::{
+    CaseRef, Defect, Digest, Event, Fields, Grade, Headline, Manifest, Message, Metric, Response, Sink, Summary,
+    TaskSpec, Usage, Want, json,
+};
+use crate::privacy::Scope;
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+#[derive(Deserialize)]
+struct Aggregate {
+    #[serde(default)]
+    eval_library: Value,
+    model_info: Value,
+    evaluation_results: Vec<Outcome>,
+    detailed_evaluation_results: Option<Link>,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    evaluation_result_id: Option<String>,
+    evaluation_name: String,
+    #[serde(default)]
+    source_data: Value,
+    metric_config: MetricConfig,
+    score_details: Value,
+    #[serde(default)]
+    generation_config: Value,
+}
+
+#[derive(Deserialize)]
+struct MetricConfig {
+    metric_name: Option<String>,
+    metric_id: Option<String>,
+    #[serde(default)]
+    lower_is_better: bool,
+    #[serde(default)]
+    llm_scoring: Value,
+}
+
+#[derive(Deserialize)]
+struct Link {
+    file_path: Option<String>,
+    hash_algorithm: Option<String>,
+    checksum: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    evaluation_name: String,
+    evaluation_result_id: Option<String>,
+    #[serde(deserialize_with = "json::id")]
+    sample_id: String,
+    input: Input,
+    output: Option<Fields>,
+    messages: Option<Vec<Message>>,
+    #[serde(default)]
+    answer_attribution: Vec<Fields>,
+    evaluation: Fields,
+    token_usage: Option<Usage>,
+    #[serde(default)]
+    performance: Value,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Input {
+    raw: Option<String>,
+    formatted: Option<String>,
+    #[serde(default)]
+    reference: Value,
+    choices: Option<Vec<Value>>,
+}
+
+pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+    let mut logs = Vec::new();
+    for file in files
+        .claim(|file| file.has(&["evaluation_id", "evaluation_results"]) || file.has(&["evaluation_id", "model_info"]))
+    {
+        let raw = Clean::file(&file.path, Scope::Settings)?;
+        let aggregate: Aggregate = raw.parse().at(file.path.display())?;
+        // The link starts from the top of a data store, and the file lies beside this one.
+        let linked = aggregate
+            .detailed_evaluation_results
+            .as_ref()
+            .and_then(|link| Path::new(link.file_path.as_ref()?).file_name());
+        let samples = files::existing(linked.map(|name| file.path.with_file_name(name))).pop();
+        let sources = std::iter::once(file.path.clone()).chain(samples.clone()).collect();
+        let tell = move |want, sink: &mut Sink| aggregate.tell(&raw, samples.as_deref(), want, sink);
+        logs.push(Log::new("every-eval-ever", &file.path, sources, tell));
+    }
+    files.claim(|file| file.has(&["evaluation_id", "sample_id"]) && !file.is_named);
+    Ok(logs)
+}
+
+impl Outcome {
+    fn metric(&self) -> &str {
+        let MetricConfig { metric_name, metric_id, .. } = &self.metric_config;
+        metric_name
+            .as_ref()
+            .or(metric_id.as_ref())
+            .filter(|name| **name != self.evaluation_name)
+            .map_or("score", |name| name)
+    }
+}
+
+impl Aggregate {
+    fn manifest(&self) -> Manifest {
+        let mut tasks = BTreeMap::<String, TaskSpec>::new();
+        for outcome in &self.evaluation_results {
+            let TaskSpec { settings, metrics } = tasks.entry(outcome.evaluation_name.clone()).or_default();
+            metrics.push(Metric {
+                lower_is_better: outcome.metric_config.lower_is_better,
+                ..Metric::named(outcome.metric())
+            });
+            ["dataset_name", "hf_repo", "hf_split"]
+                .into_iter()
+                .for_each(|name| settings.set(Task, name, outcome.source_data[name].clone()));
+            settings.set(Evaluator, "judge", outcome.metric_config.llm_scoring.clone());
+            for (name, value) in outcome.generation_config["generation_args"].as_object().into_iter().flatten() {
+                match name.as_str() {
+                    "execution_command" => settings.set_circumstance(name, value.clone()),
+                    "prompt_template" | "agentic_eval_config" | "eval_plan" => {
+                        settings.set(Messages, name, value.clone())
+                    }
+                    "sandbox" | "max_attempts" => settings.set(Runtime, name, value.clone()),
+                    _ => settings.set(Decoding, name, value.clone()),
+                }
+            }
+        }
+        let mut manifest = Manifest::from_tasks("every-eval-ever", tasks);
+        let known = |value: &Value| Some(value.clone()).filter(|value| value != "unknown");
+        manifest.settings.set(Model, "id", known(&self.model_info["id"]));
+        manifest.settings.set(Model, "provider", known(&self.model_info["inference_platform"]));
+        manifest.settings.set(Runtime, "backend", known(&self.model_info["inference_engine"]));
+        manifest.settings.set_circumstance("harness", known(&self.eval_library["name"]));
+        manifest.settings.set_circumstance("harness_version", known(&self.eval_library["version"]));
+        manifest
+    }
+
+    fn tell(&self, raw: &Clean, samples: Option<&Path>, want: Want, sink: &mut Sink) -> Result<()> {
+        let headline = |outcome: &Outcome| {
+            let (details, uncertainty) = (&outcome.score_details, &outcome.score_details["uncertainty"]);
+            let headline = Headline::new(&outcome.evaluation_name, outcome.metric(), json::number(&details["score"]));
+            Headline {
+                stderr: uncertainty["standard_error"]["value"].as_f64(),
+                cases: uncertainty["num_samples"].as_u64(),
+                ..headline
+            }
+        };
+        let mut summary =
+            Summary { scores: self.evaluation_results.iter().map(headline).collect(), ..Summary::default() };
+        summary.defects.push(Defect::Note("this is a conversion, not the harness's own log".into()));
+        let mut teller = Teller::open(self.manifest(), &[raw], want, sink);
+        if let Some((path, link)) = samples.zip(self.detailed_evaluation_results.as_ref()) {
+            let checksum = link.checksum.as_ref().filter(|_| link.hash_algorithm.as_deref() == Some("sha256"));
+            if checksum.is_some() && checksum != Some(&Digest::of_file(path)?.to_string()) {
+                summary.defects.push(Defect::Evidence("the per-case file differs from its checksum".into()));
+            }
+            self.tell_samples(path, &mut teller)?;
+        }
+        teller.close(summary)
+    }
+
+    /// A sample has a row for each metric. A row that comes again is another trial.
+    fn tell_samples(&self, path: &Path, teller: &mut Teller) -> Result<()> {
+        let mut metrics = HashMap::new();
+        for outcome in self.evaluation_results.iter().rev() {
+            let keys = [outcome.evaluation_result_id.clone(), None].map(|id| (outcome.evaluation_name.clone(), id));
+            metrics.extend(keys.map(|key| (key, outcome.metric())));
+        }
+        let mut trials = HashMap::<CaseRef, BTreeMap<&str, u32>>::new();
+        read::each_line_batch(path, |batch| {
+            batch.typed::<Sample>("line").at(path.display())?.into_iter().try_for_each(|(sample, raw)| {
+                let case = CaseRef { task: sample.evaluation_name.clone(), case: sample.sample_id.clone() };
+                let metric =
+                    metrics.get(&(case.task.clone(), sample.evaluation_result_id.clone())).map_or("score", |name| name);
+                let seen = trials.entry(case.clone()).or_default();
+                let (answered, trial) =
+                    (seen.values().max().copied(), *seen.entry(metric).and_modify(|n| *n += 1).or_insert(1));
+                let (response, grade) = sample.into_trial(trial, metric);
+                let response = (answered < Some(trial)).then(|| Event::Response(Box::new(response)));
+                teller.about(&case, response.into_iter().chain([Event::Grade(grade)]), &[raw])
+            })
+        })
+    }
+}
+
+impl Sample {
+    fn into_trial(self, trial: u32, metric: &str) -> (Response, Grade) {
+        let text = |value: &Value| match value.as_array().map(Vec::as_slice) {
+            Some([]) => None,
+            Some([only]) => Some(json::text(only).into_owned()),
+            _ => (!value.is_null()).then(|| json::text(value).into_owned()),
+        };
+        let mut turns = self.messages.unwrap_or_default();
+        let steps = turns.split_off(turns.iter().position(|turn| turn.role == "assistant").unwrap_or(turns.len()));
+        let last_word = steps.iter().rfind(|turn| turn.role == "assistant").map(|turn| &turn.content);
+        let mut response = Response {
+            trial,
+            input: self.input.raw,
+            prompt: self.input.formatted,
+            target: text(&self.input.reference),
+            choices: self.input.choices.unwrap_or_default(),
+            output: self.output.as_ref().and_then(|output| output.get("raw")).or(last_word).and_then(text),
+            messages: turns,
+            steps,
+            usage: self.token_usage.unwrap_or_default(),
+            latency_ms: self.performance["latency_ms"].as_f64(),
+            ..Response::new(self.evaluation_name, self.sample_id)
+        };
+        self.error.into_iter().for_each(|error| response.fail(error));
+        let extracted = self.answer_attribution.last().and_then(|answer| text(answer.get("extracted_value")?));
+        let grade = Grade { extracted, ..response.grade(metric, self.evaluation.get("score").and_then(json::number)) };
+        (response, grade)
+    }
+}

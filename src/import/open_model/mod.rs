@@ -1,0 +1,172 @@
+//! Open Model Research Harness: a folder with `run.json` and `results.jsonl`, or a published release.
+
+mod release;
+
+use super::Log;
+use super::files::{self, Files};
+use super::read::{self, Clean};
+use super::teller::Teller;
+use crate::error::{At, Result};
+use crate::evidence::Layer::{Decoding, Model, Runtime, Task};
+use crate::evidence::{Defect, Digest, Fields, Grade, Manifest, Metric, NOT_OBSERVABLE, Response, Summary, Usage};
+use crate::privacy::Scope;
+use crate::words::count;
+use serde::Deserialize;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+const FORMAT: &str = "open-model";
+const HEADER: &str = "run.json";
+const ROWS: &str = "results.jsonl";
+
+#[derive(Deserialize)]
+struct Header {
+    model: ModelCard,
+    dataset: Dataset,
+    #[serde(default)]
+    config: Fields,
+}
+
+#[derive(Deserialize, Default, Clone)]
+struct ModelCard {
+    name: String,
+    #[serde(alias = "ollama_model")]
+    model: Option<String>,
+    ollama_id: Option<serde_json::Value>,
+    backend: Option<String>,
+    quantization: Option<String>,
+}
+
+#[derive(Deserialize, Clone)]
+struct Dataset {
+    name: String,
+    path: String,
+    task_count: u64,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    task_id: String,
+    category: Option<String>,
+    model: Option<String>,
+    prompt: Option<String>,
+    output: Option<String>,
+    prompt_hash: Option<String>,
+    output_hash: Option<String>,
+    grader: Option<String>,
+    score: Option<f64>,
+    passed: Option<bool>,
+    reason: Option<String>,
+    failure_mode: Option<String>,
+    latency_ms: Option<f64>,
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cost_estimate: Option<f64>,
+    raw_result: Option<Reply>,
+}
+
+#[derive(Deserialize, Default)]
+struct Reply {
+    model: Option<String>,
+    done_reason: Option<String>,
+}
+
+pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+    let mut logs = release::find(files)?;
+    let taken: BTreeSet<_> =
+        logs.iter().flat_map(|log| &log.files).filter_map(|path| path.canonicalize().ok()).collect();
+    let own = files.claim(|file| {
+        (file.name() == HEADER && file.has(&["run_id", "model", "dataset", "config"]))
+            || (file.name() == ROWS && file.has(&["run_id", "task_id", "prompt_hash"]))
+    });
+    let own = own.iter().filter(|file| !file.path.canonicalize().is_ok_and(|path| taken.contains(&path)));
+    for folder in own.map(|file| file.folder().to_owned()).collect::<BTreeSet<_>>() {
+        let (header, rows) = (folder.join(HEADER), folder.join(ROWS));
+        logs.push(Log::new(FORMAT, &folder, files::existing([header.clone(), rows.clone()]), move |want, sink| {
+            let raw = header.is_file().then(|| Clean::file(&header, Scope::Settings)).transpose()?;
+            let parsed: Option<Header> = raw.as_ref().map(Clean::parse).transpose().at(header.display())?;
+            let described = parsed.as_ref().map(|header| (&header.model, &header.dataset, &header.config));
+            let mut teller = Teller::open(manifest(described), &Vec::from_iter(&raw), want, sink);
+            let task = parsed.as_ref().map_or("tasks", |header| &header.dataset.name);
+            let defects = if rows.is_file() { tell_rows(&rows, task, &mut teller)? } else { Vec::new() };
+            let unfinished = raw.is_none().then(|| "it has no run.json, as after a failed request".into());
+            teller.close(Summary { defects, unfinished, ..Summary::default() })
+        }));
+    }
+    Ok(logs)
+}
+
+fn manifest(described: Option<(&ModelCard, &Dataset, &Fields)>) -> Manifest {
+    let metrics = ["passed", "score"].map(Metric::named).into();
+    let mut manifest = Manifest { format: FORMAT.into(), metrics, ..Manifest::default() };
+    let Some((model, dataset, config)) = described else { return manifest };
+    manifest.plan(&dataset.name, dataset.task_count);
+    manifest.absent_is_default = [Decoding].into();
+    manifest.stand_ins = ["task.dataset".into()].into();
+    let settings = &mut manifest.settings;
+    settings.set(Task, "dataset", &*dataset.path);
+    settings.set(Model, "id", model.model.as_deref().unwrap_or(&model.name));
+    // The id is typed into a settings file and never asked of the server, so it pins nothing.
+    settings.set(Model, "declared_ollama_id", model.ollama_id.clone());
+    settings.set(Model, "revision", NOT_OBSERVABLE);
+    settings.set_or_unobservable(Model, "quantization", model.quantization.clone().filter(|name| name != "unknown"));
+    settings.set(Runtime, "backend", model.backend.clone());
+    for (name, value) in config.iter().filter(|(name, _)| !["path", "dataset", "sha256"].contains(&name.as_str())) {
+        settings.set(if name == "timeout_seconds" { Runtime } else { Decoding }, name, value.clone());
+    }
+    manifest
+}
+
+fn tell_rows(path: &Path, task: &str, teller: &mut Teller) -> Result<Vec<Defect>> {
+    let (mut altered, mut crashed) = (0, 0);
+    read::each_line_batch(path, |batch| {
+        batch.typed::<Row>("line").at(path.display())?.into_iter().try_for_each(|(row, raw)| {
+            let differs = |text: &Option<String>, hash: &Option<String>| {
+                text.as_ref().zip(hash.as_ref()).is_some_and(|(text, hash)| Digest::of(text).to_string() != *hash)
+            };
+            let is_altered = differs(&row.prompt, &row.prompt_hash) || differs(&row.output, &row.output_hash);
+            altered += u64::from(is_altered && !raw.redacted);
+            crashed += u64::from(row.failure_mode.as_deref() == Some("grader_error"));
+            let (response, grades) = row.into_trial(task);
+            teller.trial(response, grades, &[raw])
+        })
+    })?;
+    let defects = [
+        (altered > 0).then(|| Defect::Evidence(format!("the text of {} differs from its hash", count(altered, "row")))),
+        (crashed > 0)
+            .then(|| Defect::Contract(format!("the grader crashed on {}, counted as wrong", count(crashed, "case")))),
+    ];
+    Ok(defects.into_iter().flatten().collect())
+}
+
+impl Row {
+    fn into_trial(self, task: &str) -> (Response, Vec<Grade>) {
+        let reply = self.raw_result.unwrap_or_default();
+        let mut response = Response {
+            output: self.output,
+            finish: reply.done_reason,
+            usage: Usage { input_tokens: self.input_tokens, output_tokens: self.output_tokens, ..Usage::default() },
+            latency_ms: self.latency_ms,
+            cost: self.cost_estimate,
+            ..question(task, &self.task_id, self.prompt, self.category, self.grader)
+        };
+        response.observe("model.id", self.model);
+        response.observe("model.served", reply.model);
+        let passed = Grade { reason: self.reason, ..response.grade("passed", self.passed.map(f64::from)) };
+        let score = response.grade("score", self.score);
+        (response, vec![passed, score])
+    }
+}
+
+fn question(
+    task: &str,
+    id: &str,
+    prompt: Option<String>,
+    category: Option<String>,
+    grader: Option<String>,
+) -> Response {
+    let mut response = Response { prompt, ..Response::new(task, id) };
+    response.segments.extend(category.map(|category| ("category".into(), category.into())));
+    response.observe("evaluator.graders", grader);
+    response
+}

@@ -1,0 +1,137 @@
+//! OpenAI evals: one JSONL file with a spec, a final report, and the events of all samples mixed together.
+
+use super::Log;
+use super::files::{File, Files};
+use super::lookup::Lookup;
+use super::teller::Teller;
+use crate::error::{Error, Result};
+use crate::evidence::Layer::{Evaluator, Messages, Model, Task};
+use crate::evidence::{Fields, Grade, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, Want, json};
+use crate::privacy::Scope;
+use serde::Deserialize;
+use serde_json::Value;
+use std::path::Path;
+
+#[derive(Deserialize)]
+struct Id {
+    sample_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    spec: Option<Spec>,
+    final_report: Option<Fields>,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    eval_name: String,
+    completion_fns: Option<Vec<String>>,
+    model_name: Option<String>,
+    #[serde(default)]
+    run_config: Value,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    data: Value,
+}
+
+pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+    let log = |File { path, .. }| {
+        Log::new("openai-evals", &path.clone(), vec![path.clone()], move |want, sink| tell(&path, want, sink))
+    };
+    Ok(files.claim(|file| file.keys == ["spec"] && file.mentions("\"eval_name\"")).into_iter().map(log).collect())
+}
+
+fn tell(path: &Path, want: Want, sink: &mut Sink) -> Result<()> {
+    let lines = Lookup::of(path, |id: Id| id.sample_id.unwrap_or_default())?;
+    let (headers, raw) = lines.get::<Header>("", Scope::Settings)?;
+    let [spec] = headers.iter().filter_map(|header| header.spec.as_ref()).collect::<Vec<_>>()[..] else {
+        return Err(Error::input(format!("{}: holds the logs of several runs", path.display()))
+            .hint("split it at each `spec` line"));
+    };
+    let report = headers.iter().find_map(|header| header.final_report.as_ref());
+    let task = spec.eval_name.rsplit_once(".v").map_or(&*spec.eval_name, |(name, _)| name);
+    let is_score = |(name, _): &(&String, &Value)| {
+        !name.starts_with("counts/") && !name.starts_with("usage_") && !name.ends_with("_std")
+    };
+    let headline = |(name, score): (&String, &Value)| Some(Headline::new(task, name, Some(score.as_f64()?)));
+    let mut scores: Vec<_> = report.into_iter().flatten().filter(is_score).filter_map(headline).collect();
+    scores.sort_by_key(|headline| headline.metric != "accuracy" && headline.metric != "score");
+    let mut manifest = spec.manifest();
+    manifest.metrics.extend(scores.first().map(|main| Metric::named(&main.metric)));
+    let mut teller = Teller::open(manifest, &Vec::from_iter(&raw), want, sink);
+    for sample in lines.keys.iter().filter(|key| !key.is_empty()) {
+        let (entries, pieces) = lines.get(sample, Scope::Content)?;
+        let (response, grades) = trial(task, sample.rsplit('.').next().unwrap_or(sample), entries);
+        teller.trial(response, grades, &pieces)?;
+    }
+    let unfinished = report.is_none().then(|| "it has no final report".into());
+    teller.close(Summary { scores, unfinished, ..Summary::default() })
+}
+
+impl Spec {
+    fn manifest(&self) -> Manifest {
+        let mut manifest = Manifest { format: "openai-evals".into(), ..Manifest::default() };
+        let (settings, eval) = (&mut manifest.settings, &self.run_config["eval_spec"]);
+        let models = self.completion_fns.as_deref().unwrap_or(self.model_name.as_slice());
+        settings.set(Model, "id", models.first().cloned());
+        settings.set(Model, "revision", NOT_OBSERVABLE);
+        settings.set(Evaluator, "judge", models.iter().skip(1).next_back().cloned());
+        settings.set(Evaluator, "class", eval["cls"].clone());
+        settings.set(Task, "version", self.eval_name.rsplit_once(".v").map(|(_, version)| version));
+        ["seed", "max_samples"].into_iter().for_each(|name| settings.set(Task, name, self.run_config[name].clone()));
+        for (name, value) in eval["args"].as_object().into_iter().flatten() {
+            let layer = match name.as_str() {
+                "samples_jsonl" => Task,
+                "max_tokens" | "sample_kwargs" => crate::evidence::Layer::Decoding,
+                _ if name.contains("few_shot") => Messages,
+                _ => Evaluator,
+            };
+            settings.set(layer, name, value.clone());
+        }
+        manifest.absent_is_default = [Task, Messages, Evaluator].into();
+        manifest.stand_ins = ["task.samples_jsonl", "task.seed", "messages.few_shot_jsonl"].map(Into::into).into();
+        manifest
+    }
+}
+
+fn trial(task: &str, case: &str, entries: Vec<Entry>) -> (Response, Vec<Grade>) {
+    let (mut response, mut grades) =
+        (Response { position: case.parse().ok(), ..Response::new(task, case) }, Vec::new());
+    let text = |value: &Value| match value {
+        Value::Null => None,
+        Value::Array(items) if items.len() == 1 => Some(json::text(&items[0]).into_owned()),
+        other => Some(json::text(other).into_owned()),
+    };
+    for Entry { kind, data } in entries {
+        match kind.as_str() {
+            // Later samplings are a judge's.
+            "sampling" if response.output.is_none() => {
+                response.output = text(&data["sampled"]);
+                response.set_prompt(data["prompt"].clone());
+                response.observe("model.served", data["model"].clone());
+                response.usage = json::typed(&data["usage"]).unwrap_or_default();
+            }
+            "match" => {
+                response.target = text(&data["expected"]);
+                grades.push(Grade {
+                    extracted: text(&data["picked"]),
+                    ..response.grade("accuracy", json::number(&data["correct"]))
+                });
+            }
+            "metrics" => {
+                let numbers = data.as_object().into_iter().flatten().filter(|(_, value)| !value.is_string());
+                grades
+                    .extend(numbers.filter_map(|(name, value)| Some(response.grade(name, Some(json::number(value)?)))));
+            }
+            "error" => response.fail(data.to_string()),
+            _ => {}
+        }
+    }
+    (response, grades)
+}

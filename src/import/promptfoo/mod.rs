@@ -1,0 +1,210 @@
+//! promptfoo: summaries of versions 1 to 3, and bare rows. Each provider and prompt in a file is a run.
+
+mod row;
+
+use super::Log;
+use super::files::{File, Files};
+use super::read::{Batch, Clean};
+use super::teller::Teller;
+use super::walk::{self, Walk};
+use crate::error::{At, Result};
+use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime};
+use crate::evidence::{Digest, Headline, Manifest, Metric, NOT_OBSERVABLE, Sink, Summary, Want, json};
+use crate::privacy::Scope;
+use row::{Row, System};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// A file, and where each of its rows belongs.
+struct Survey {
+    path: PathBuf,
+    is_bare: bool,
+    raw: Option<Clean<'static>>,
+    header: Value,
+    systems: Vec<Column>,
+    /// For each row: its system, case and trial.
+    seats: Vec<(usize, u64, u32)>,
+}
+
+struct Column {
+    system: System,
+    config: Value,
+    cases: u64,
+    trials: u32,
+}
+
+pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+    let is_bare = |file: &File| file.has(&["prompt", "vars", "success"]) || file.has(&["promptIdx", "testCase"]);
+    let is_summary = |file: &File| {
+        let is_wrapped = file.keys.first().is_some_and(|key| key == "results") && file.mentions("\"version\"");
+        let has_rows = file.mentions("\"vars\"") && file.mentions("\"prompt\"");
+        file.has(&["evalId", "results"]) || ((is_wrapped || file.has(&["version", "results"])) && has_rows)
+    };
+    let mut logs = Vec::new();
+    for file in files.claim(|file| is_bare(file) || is_summary(file)) {
+        let survey = Arc::new(Survey::of(file.path.clone(), is_bare(&file))?);
+        for (at, column) in survey.systems.iter().enumerate() {
+            let shared = survey.clone();
+            let log = Log::new("promptfoo", &file.path, vec![file.path.clone()], move |want, sink| {
+                shared.tell(at, want, sink)
+            });
+            logs.push(Log {
+                part: Some(format!("{}-{}", at + 1, column.system.provider.name().unwrap_or("prompt"))),
+                ..log
+            });
+        }
+    }
+    Ok(logs)
+}
+
+/// Reads a summary object, and returns it without its rows or any other copy of the cases.
+fn read_summary(walk: &mut Walk, depth: u8, rows: &mut dyn FnMut(Batch) -> Result<()>) -> Result<Vec<u8>> {
+    let mut members = Vec::new();
+    walk.members(|key, walk| {
+        match (key, walk.peek()?) {
+            ("results", Some(b'[')) => walk.batches(&mut *rows)?,
+            ("tests" | "scenarios" | "body" | "traces", _) => walk.skip()?,
+            ("results" | "config" | "table", Some(b'{')) if depth < 2 => {
+                members.push((key.to_owned(), read_summary(walk, depth + 1, rows)?))
+            }
+            _ => members.push((key.to_owned(), walk.value()?.to_vec())),
+        }
+        Ok(true)
+    })?;
+    Ok(walk::object(&members))
+}
+
+impl Survey {
+    /// Calls `take` with each row in the file's order, and returns the header.
+    fn read(&self, mut take: impl FnMut(Row, Clean) -> Result<()>) -> Result<Option<Vec<u8>>> {
+        let mut rows = |batch: Batch| {
+            batch.typed("row").at(self.path.display())?.into_iter().try_for_each(|(row, raw)| take(row, raw))
+        };
+        let mut walk = Walk::open(&self.path)?;
+        if self.is_bare {
+            return walk.values(rows).map(|()| None);
+        }
+        let header = read_summary(&mut walk, 0, &mut rows)?;
+        walk.finish().map(|()| Some(header))
+    }
+
+    fn of(path: PathBuf, is_bare: bool) -> Result<Self> {
+        let mut survey = Self { path, is_bare, raw: None, header: Value::Null, systems: Vec::new(), seats: Vec::new() };
+        let mut found = std::collections::BTreeMap::<System, (Value, Vec<(u64, usize, Digest)>)>::new();
+        let (mut first_seen, mut count) = (HashMap::new(), 0);
+        let header = survey.read(|row, _| {
+            let (test, known) = (row.test(), first_seen.len() as u64);
+            let order = row.test_idx.unwrap_or(*first_seen.entry(test).or_insert(known));
+            found
+                .entry(row.system())
+                .or_insert_with(|| (row.provider_config(), Vec::new()))
+                .1
+                .push((order, count, test));
+            count += 1;
+            Ok(())
+        })?;
+        survey.raw = header.map(|header| Clean::new(&header, Scope::Settings).into_owned());
+        survey.header = survey.raw.as_ref().map_or(Ok(Value::Null), Clean::value).at(survey.path.display())?;
+        survey.seats = vec![Default::default(); count];
+        for (at, (system, (config, mut rows))) in found.into_iter().enumerate() {
+            rows.sort_unstable();
+            let mut times = HashMap::<Digest, u32>::new();
+            rows.iter().for_each(|(_, _, test)| *times.entry(*test).or_default() += 1);
+            // Repeats leave no mark but their equal content. Uneven copies are separate tests.
+            let trials =
+                times.values().min().filter(|&least| Some(least) == times.values().max()).map_or(1, |&each| each);
+            let mut cases = HashMap::<Digest, (u64, u32)>::new();
+            for (position, (_, row, test)) in rows.iter().enumerate() {
+                let next = cases.len() as u64;
+                let (case, trial) = cases.entry(*test).or_insert((next, 0));
+                *trial += 1;
+                survey.seats[*row] = if trials > 1 { (at, *case, *trial) } else { (at, position as u64, 1) };
+            }
+            survey.systems.push(Column { system, config, cases: rows.len() as u64 / u64::from(trials), trials });
+        }
+        Ok(survey)
+    }
+
+    fn tell(&self, at: usize, want: Want, sink: &mut Sink) -> Result<()> {
+        let task = self.header["config"]["description"].as_str().filter(|name| !name.is_empty()).unwrap_or("tests");
+        let column = &self.systems[at];
+        let (scores, rows) = self.headlines(column, task);
+        let mut manifest = self.manifest(column);
+        manifest.plan(task, column.cases.max(rows / u64::from(column.trials)));
+        let (mut teller, mut seats) =
+            (Teller::open(manifest, &Vec::from_iter(&self.raw), want, sink), self.seats.iter());
+        self.read(|row, raw| match seats.next() {
+            Some(&(system, case, trial)) if system == at => {
+                let (response, grades) = row.into_trial(task, case, trial);
+                teller.trial(response, grades, &[raw])
+            }
+            _ => Ok(()),
+        })?;
+        teller.close(Summary { scores, ..Summary::default() })
+    }
+
+    /// What promptfoo counted for the column, and over how many rows.
+    fn headlines(&self, column: &Column, task: &str) -> (Vec<Headline>, u64) {
+        let summary = self.header.get("results").unwrap_or(&self.header);
+        let prompts = summary.get("prompts").unwrap_or(&summary["table"]["head"]["prompts"]);
+        let is_own = |prompt: &&Value| {
+            let label = prompt.get("label").unwrap_or(&prompt["display"]);
+            *label == column.system.prompt && prompt["provider"].as_str() == column.system.provider.name()
+        };
+        let own =
+            column.system.index.and_then(|at| prompts.get(at)).or_else(|| prompts.as_array()?.iter().find(is_own));
+        let (counts, names) = match own.and_then(|prompt| prompt.get("metrics")) {
+            Some(metrics) => (metrics, ["testPassCount", "testFailCount", "testErrorCount"]),
+            None if self.systems.len() == 1 => (&summary["stats"], ["successes", "failures", "errors"]),
+            None => return (Vec::new(), 0),
+        };
+        let rows: f64 = names.iter().filter_map(|name| counts[name].as_f64()).sum();
+        let headline = |(metric, sum): (&str, &Value)| Some(Headline::new(task, metric, Some(sum.as_f64()? / rows)));
+        let sums = [("pass", &counts[names[0]]), ("score", &counts["score"])];
+        (sums.into_iter().filter(|_| rows > 0.0).filter_map(headline).collect(), rows as u64)
+    }
+
+    fn manifest(&self, column: &Column) -> Manifest {
+        let mut manifest =
+            Manifest { format: "promptfoo".into(), metrics: vec![Metric::named("pass")], ..Manifest::default() };
+        let (settings, config, provider) = (&mut manifest.settings, &self.header["config"], &column.system.provider);
+        let listed = config["providers"].as_array().map_or(std::slice::from_ref(&config["providers"]), Vec::as_slice);
+        let id_of = |entry: &Value| entry.get("id").unwrap_or(entry).as_str().map(str::to_owned);
+        let is_own = |entry: &&Value| id_of(entry) == provider.id && entry["label"].as_str() == provider.label();
+        let entry = match &listed.iter().filter(is_own).collect::<Vec<_>>()[..] {
+            [only] => Some(*only),
+            _ => listed.first().filter(|entry| listed.len() == 1 && provider.id.is_none() && !entry.is_null()),
+        };
+        settings.set(Model, "id", provider.id.clone().or_else(|| id_of(entry?)));
+        settings.set(Model, "revision", NOT_OBSERVABLE);
+        let options = column.config.as_object().or_else(|| entry?["config"].as_object());
+        for (name, value) in options.into_iter().flatten() {
+            match name.as_str() {
+                "basePath" | "apiKey" | "apiKeyEnvar" => {}
+                "apiBaseUrl" | "apiHost" | "url" => settings.set_circumstance("endpoint", value.clone()),
+                "headers" | "organization" | "region" => settings.set_circumstance(name, value.clone()),
+                "tools" | "functions" | "tool_choice" | "instructions" => settings.set(Messages, name, value.clone()),
+                "model" => settings.set(Model, "requested", value.clone()),
+                "maxRetries" | "timeoutMs" => settings.set(Runtime, name, value.clone()),
+                _ => settings.set(Decoding, name, value.clone()),
+            }
+        }
+        let grading = &config["defaultTest"]["options"];
+        for (field, name) in [("judge", "provider"), ("rubric", "rubricPrompt"), ("transform", "transform")] {
+            settings.set(Evaluator, field, grading[name].clone());
+        }
+        let about = &self.header["metadata"];
+        settings.set_circumstance("harness_version", about["promptfooVersion"].clone());
+        settings.set_circumstance(
+            "hardware",
+            about.get("arch").map(|arch| format!("{} {}", json::text(&about["platform"]), json::text(arch))),
+        );
+        settings.set_circumstance("concurrency", self.header["runtimeOptions"]["maxConcurrency"].clone());
+        settings.set_circumstance("trials", column.trials);
+        manifest.absent_is_default.extend((entry.is_some() || options.is_some()).then_some(Decoding));
+        manifest.absent_is_default.extend(config.is_object().then_some(Evaluator));
+        manifest
+    }
+}
