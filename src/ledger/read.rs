@@ -10,6 +10,7 @@ use crate::proof::{Commit, Entry, Hash, Kind, Tip, body, control};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
@@ -50,6 +51,13 @@ impl std::fmt::Display for Record {
 }
 
 pub type Filter<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
+
+/// Some records of a commit, each with the place of its body, and the bytes that hold all of those.
+struct Part<'a> {
+    commit: &'a Commit,
+    wanted: Vec<(&'a Entry, Range<u64>)>,
+    span: Range<u64>,
+}
 
 impl Ledger {
     /// Shows `visit` the commits in `range`, a few at a time, each checked in itself and against the one before.
@@ -120,49 +128,46 @@ impl Ledger {
         filter: &Filter,
         visit: &mut dyn FnMut(Vec<Record>) -> Result<()>,
     ) -> Result<()> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        for commit in commits {
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        for (at, commit) in commits.iter().enumerate() {
             let wanted: Vec<_> = commit.placed().filter(|(entry, _)| filter(entry)).collect();
-            let Some(span) = wanted.first().zip(wanted.last()).map(|(first, last)| first.1.start..last.1.end) else {
-                continue;
-            };
-            let stored = self.store.read(commit.header.first, span.clone())?;
-            // Unwrapping a key reads the ledger, which must not happen inside the parallel part.
-            let mut keys = std::collections::BTreeMap::new();
-            for id in
-                wanted.iter().filter_map(|(entry, _)| Some(entry.seal?.key)).collect::<std::collections::BTreeSet<_>>()
-            {
-                keys.extend(self.data_key(id)?.map(|key| (id, key)));
+            if let Some(span) = wanted.first().zip(wanted.last()).map(|(first, last)| first.1.start..last.1.end) {
+                bytes += span.end - span.start;
+                parts.push(Part { commit, wanted, span });
             }
-            let record = |(entry, bytes): &(&Entry, Range<u64>)| {
-                let stored = &stored[(bytes.start - span.start) as usize..(bytes.end - span.start) as usize];
-                let body = match (self.is_served(entry, stored)?, &entry.seal) {
-                    (false, _) => Err(Absence::Erased),
-                    (true, None) => Ok(stored.to_vec()),
-                    (true, Some(seal)) => {
-                        let opened = keys.get(&seal.key).map(|key| key.open(stored, seal, &entry.commitment));
-                        opened.transpose().at(format_args!("record {}", entry.index))?.ok_or(Absence::Locked)
-                    }
-                };
-                Ok(Record {
-                    entry: (*entry).clone(),
-                    leaf: commit.leaves[(entry.index - commit.header.first) as usize],
-                    body,
-                })
-            };
-            batch.extend(
-                in_parallel(&wanted, stored.len(), record)
-                    .into_iter()
-                    .collect::<Result<Vec<_>>>()
-                    .at_commit(&*self.store, commit)?,
-            );
-            bytes += span.end - span.start;
-            if bytes >= BATCH_BYTES / 2 {
-                visit(std::mem::take(&mut batch))?;
+            if bytes >= BATCH_BYTES / 2 || (at + 1 == commits.len() && !parts.is_empty()) {
+                let spans: Vec<_> = parts.iter().map(|part| (part.commit.header.first, part.span.clone())).collect();
+                let mut batch = Vec::new();
+                for (part, stored) in parts.drain(..).zip(self.store.read_many(&spans)?) {
+                    batch.extend(self.open_records(&part, &stored)?);
+                }
+                visit(batch)?;
                 bytes = 0;
             }
         }
-        if batch.is_empty() { Ok(()) } else { visit(batch) }
+        Ok(())
+    }
+
+    fn open_records(&self, Part { commit, wanted, span }: &Part, stored: &[u8]) -> Result<Vec<Record>> {
+        // Unwrapping a key reads the ledger, which must not happen inside the parallel part.
+        let mut keys = BTreeMap::new();
+        for id in wanted.iter().filter_map(|(entry, _)| Some(entry.seal?.key)).collect::<BTreeSet<_>>() {
+            keys.extend(self.data_key(id)?.map(|key| (id, key)));
+        }
+        let record = |(entry, bytes): &(&Entry, Range<u64>)| {
+            let stored = &stored[(bytes.start - span.start) as usize..(bytes.end - span.start) as usize];
+            let body = match (self.is_served(entry, stored)?, &entry.seal) {
+                (false, _) => Err(Absence::Erased),
+                (true, None) => Ok(stored.to_vec()),
+                (true, Some(seal)) => {
+                    let opened = keys.get(&seal.key).map(|key| key.open(stored, seal, &entry.commitment));
+                    opened.transpose().at(format_args!("record {}", entry.index))?.ok_or(Absence::Locked)
+                }
+            };
+            let leaf = commit.leaves[(entry.index - commit.header.first) as usize];
+            Ok(Record { entry: (*entry).clone(), leaf, body })
+        };
+        in_parallel(wanted, stored.len(), record).into_iter().collect::<Result<_>>().at_commit(&*self.store, commit)
     }
 
     /// All the records under `key` that pass `filter`.

@@ -158,11 +158,19 @@ pub fn missing(store: &dyn Store, index: u64) -> Error {
 }
 
 pub fn commit_at(store: &dyn Store, first: u64) -> Result<Commit> {
-    let front = store.fronts(first..first + 1)?.pop().ok_or_else(|| missing(store, first))?;
-    Commit::parse(&front).map_err(|error| error.at(store.place(first)))
+    commit_starting(store, first)?.ok_or_else(|| missing(store, first))
+}
+
+fn commit_starting(store: &dyn Store, first: u64) -> Result<Option<Commit>> {
+    let front = store.fronts(first..first + 1)?.pop();
+    front.map(|front| Commit::parse(&front).map_err(|error| error.at(store.place(first)))).transpose()
 }
 
 pub fn commit_holding(store: &dyn Store, index: u64) -> Result<Commit> {
+    // Most records that are looked up alone begin their commit, and then a bucket need not be listed.
+    if let Some(commit) = commit_starting(store, index)? {
+        return Ok(commit);
+    }
     let commit = commit_at(store, store.first_of(index)?.ok_or_else(|| missing(store, index))?)?;
     if index < commit.header.end() { Ok(commit) } else { Err(missing(store, commit.header.end())) }
 }

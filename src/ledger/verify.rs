@@ -11,6 +11,8 @@ use serde::Serialize;
 
 /// Small enough to be hashed while it is still in the processor's cache.
 const WINDOW_BYTES: u64 = 256 << 10;
+/// The bodies of commits up to this size are fetched many at a time.
+const SMALL_BYTES: u64 = 16 << 10;
 
 /// From best to worst.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -209,8 +211,14 @@ impl Ledger {
         let (mut counts, mut runs) = (Counts::default(), RunBook::default());
         self.walk(0..self.size(), &mut |commits| {
             let bytes = commits.iter().map(|commit| commit.header.frame_bytes() as usize + 4096).sum();
-            for (commit, closes) in commits.iter().zip(in_parallel(commits, bytes, |commit| self.check_commit(commit)))
-            {
+            let small_bodies = |Commit { header, .. }: &Commit| {
+                let bodies = header.front_bytes()..header.frame_bytes();
+                (header.first, if bodies.end - bodies.start <= SMALL_BYTES { bodies } else { 0..0 })
+            };
+            let windows = self.store.read_many(&commits.iter().map(small_bodies).collect::<Vec<_>>())?;
+            let work: Vec<_> = commits.iter().zip(&windows).collect();
+            let checked = in_parallel(&work, bytes, |(commit, window)| self.check_commit(commit, window));
+            for (commit, closes) in commits.iter().zip(checked) {
                 let mut closes = closes?.into_iter();
                 for (entry, leaf) in commit.entries.iter().zip(&commit.leaves) {
                     let close = (entry.kind == Kind::CLOSE).then(|| closes.next()).flatten();
@@ -228,10 +236,11 @@ impl Ledger {
     }
 
     /// Checks a commit's signature, authority and bodies. Returns its closing records.
-    fn check_commit(&self, commit: &Commit) -> Result<Vec<control::Close>> {
+    /// `fetched` is as much of the bodies as is already at hand.
+    fn check_commit(&self, commit: &Commit, fetched: &[u8]) -> Result<Vec<control::Close>> {
         self.state.require_authorised(&*self.store, commit)?;
         let window_bytes = if self.store.can_tear() { WINDOW_BYTES } else { 64 * WINDOW_BYTES };
-        let (mut window, mut start, mut closes) = (Vec::new(), commit.header.front_bytes(), Vec::new());
+        let (mut window, mut start, mut closes) = (fetched.to_vec(), commit.header.front_bytes(), Vec::new());
         for (entry, bytes) in commit.placed() {
             if bytes.end > start + window.len() as u64 {
                 start = bytes.start;

@@ -200,9 +200,6 @@ impl<O: Objects> Store for Bucket<O> {
     }
 
     fn first_of(&self, index: u64) -> Result<Option<u64>> {
-        if self.peek(index)?.is_some() {
-            return Ok(Some(index));
-        }
         for reach in [64, RECORDS_MAX as u64] {
             let listed = self.list_from(index.saturating_sub(reach), reach as usize + 1)?;
             if let Some(found) = listed.iter().rfind(|found| found.first <= index) {
@@ -234,10 +231,16 @@ impl<O: Objects> Store for Bucket<O> {
     }
 
     fn read(&self, first: u64, bytes: Range<u64>) -> Result<Vec<u8>> {
-        let read = self.objects.get_ranges(&[(key(first), bytes.clone())])?.pop();
-        read.filter(|read| read.len() as u64 == bytes.end - bytes.start)
-            .ok_or_else(|| Error::failed("the commit is cut short"))
-            .at(key(first))
+        Ok(self.read_many(&[(first, bytes)])?.pop().unwrap_or_default())
+    }
+
+    fn read_many(&self, wanted: &[(u64, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
+        let keyed: Vec<_> = wanted.iter().map(|(first, bytes)| (key(*first), bytes.clone())).collect();
+        let all = self.objects.get_ranges(&keyed)?;
+        match keyed.iter().zip(&all).find(|((_, bytes), read)| read.len() as u64 != bytes.end - bytes.start) {
+            Some(((key, _), _)) => Err(Error::failed("the commit is cut short").at(key)),
+            None => Ok(all),
+        }
     }
 
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended> {

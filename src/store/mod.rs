@@ -87,6 +87,15 @@ pub trait Store: Send + Sync {
     /// Some bytes of the commit that starts at `first`.
     fn read(&self, first: u64, bytes: Range<u64>) -> Result<Vec<u8>>;
 
+    /// As [`Self::read`] for several commits, at once where that is quicker.
+    fn read_many(&self, wanted: &[(u64, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
+        let read = |(first, bytes): &(u64, Range<u64>)| match bytes.is_empty() {
+            true => Ok(Vec::new()),
+            false => self.read(*first, bytes.clone()),
+        };
+        wanted.iter().map(read).collect()
+    }
+
     /// Adds a commit, given as its front and then its bodies in any number of pieces. Needs the write lock.
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended>;
 
