@@ -1,4 +1,10 @@
 //! An append-only evidence ledger and replay auditor for LLM evaluations.
+//!
+//! Keep runs in a [`Ledger`], or take one straight from a harness's files with [`read_run`], then [`diagnose`] two.
+//!
+//! ```
+#![doc = include_str!("../docs/library.rs")]
+//! ```
 
 mod audit;
 mod cli;
@@ -7,6 +13,7 @@ mod evidence;
 mod grade;
 mod import;
 mod ledger;
+mod library;
 mod privacy;
 mod progress;
 mod proof;
@@ -15,6 +22,12 @@ mod replay;
 mod store;
 mod wire;
 mod words;
+
+pub use audit::{Class, DiagnoseOptions, Diagnosis, Finding, Verdict, diagnose};
+pub use error::{Error, Fault};
+pub use evidence::{Layer, Run};
+pub use ledger::{Home, Verification, VerifyStatus};
+pub use library::{Ledger, read_run};
 
 #[doc(hidden)]
 pub use cli::main;

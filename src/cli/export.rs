@@ -6,6 +6,7 @@ use crate::evidence::{Event, Item, Run, Source, Want, json};
 use crate::import::{guarded, sheet_key};
 use crate::words::count;
 use std::io::Write;
+use std::path::PathBuf;
 
 /// Print a run as events, or as a table
 #[derive(clap::Args)]
@@ -14,11 +15,30 @@ pub struct Arguments {
     /// A row for each trial, with `label` and `note` columns to fill in
     #[arg(long)]
     csv: bool,
+    /// Write the run into this folder, in the Every Eval Ever schema
+    #[arg(long, value_name = "FOLDER", conflicts_with = "csv")]
+    eee: Option<PathBuf>,
+    /// With --eee: who ran the evaluation
+    #[arg(long, value_name = "NAME", requires = "eee")]
+    organization: Option<String>,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Written {
+    pub files: Vec<PathBuf>,
 }
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resolved = context.resolve(&self.run)?;
+        if let Some(folder) = &self.eee {
+            let (run, organization) = (resolved.load_whole()?, self.organization.as_deref().unwrap_or("unknown"));
+            let files =
+                crate::publish::write_every_eval_ever(&run, &crate::audit::check(&run), organization, folder)?.into();
+            return context.print(&Written { files }, |screen, written| {
+                written.files.iter().for_each(|path| screen.verbatim(path.display().to_string()))
+            });
+        }
         if self.csv && context.json {
             return Err(Error::input("--csv and --json ask for different output"));
         }

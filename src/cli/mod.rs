@@ -15,6 +15,7 @@ mod isolate;
 mod key;
 mod label;
 mod log;
+mod manual;
 mod mirror;
 mod policy;
 mod prove;
@@ -50,7 +51,7 @@ struct Cli {
 }
 
 macro_rules! commands {
-    ($($heading:literal { $($name:ident($arguments:ty),)* })*) => {
+    ($($heading:literal { $($name:ident($arguments:ty $(, $extra:expr)?),)* })*) => {
         #[derive(Subcommand)]
         enum Command {
             $($($name($arguments),)*)*
@@ -61,7 +62,7 @@ macro_rules! commands {
 
             fn run(self, context: &Context) -> Result<Exit> {
                 match self {
-                    $($(Self::$name(arguments) => arguments.run(context),)*)*
+                    $($(Self::$name(arguments) => arguments.run(context $(, $extra)?),)*)*
                 }
             }
         }
@@ -107,6 +108,11 @@ commands! {
         Policy(policy::Arguments),
         Mirror(mirror::Arguments),
     }
+    "About evl" {
+        Completions(manual::Completions, Cli::command()),
+        Man(manual::Man, Cli::command()),
+        Schema(manual::SchemaOf),
+    }
 }
 
 /// The definitions, with the commands grouped by who uses them.
@@ -116,7 +122,8 @@ fn command() -> clap::Command {
     for (heading, names) in Command::GROUPS {
         list += &format!("{bold}{heading}{bold:#}\n");
         for one in names.iter().filter_map(|name| command.find_subcommand(name.to_lowercase())) {
-            list += &format!("  {:<12}{}\n", one.get_name(), one.get_about().unwrap_or_default());
+            let line = format!("  {:<12}{}\n", one.get_name(), one.get_about().unwrap_or_default());
+            list += &textwrap::fill(&line, textwrap::Options::new(80).subsequent_indent(&" ".repeat(14)));
         }
         list += "\n";
     }

@@ -121,9 +121,8 @@ impl Event {
             Some("close") => json::parse::<serde::de::IgnoredAny>(line).map(|_| Self::Close)?,
             other => {
                 let problem = other.map_or("the event has no `kind`".into(), |kind| format!("unknown kind `{kind}`"));
-                return Err(
-                    Error::input(problem).hint("the kinds are manifest, response, grade, label, summary and close")
-                );
+                return Err(Error::input(problem)
+                    .hint("the kinds are manifest, response, grade, label, summary, call and close"));
             }
         };
         event.validate()?;

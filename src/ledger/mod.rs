@@ -25,7 +25,7 @@ pub use draft::{Draft, PolicyChoice};
 pub use erase::{Erased, Selection};
 pub use events::Replayer;
 pub use home::{Home, Trust};
-pub use mirror::mirror;
+pub use mirror::{Mirrored, mirror};
 pub use read::Record;
 pub use runs::{How, Opening, StoredRun, name_number};
 pub use verify::{Verification, VerifyStatus};

@@ -221,7 +221,7 @@ fn own_scores(path: &std::path::Path) -> Vec<f64> {
 
 #[test]
 #[ignore = "reads EVL_SHARED"]
-fn every_public_lm_eval_and_inspect_log_imports_with_its_own_scores() {
+fn every_shared_lm_eval_and_inspect_log_imports_with_its_own_scores() {
     let user = User::new();
     let logs = [files_under(shared("public/lm-eval")), files_under(shared("public/inspect"))].concat();
     assert!(logs.len() > 80);

@@ -3,13 +3,17 @@
 mod authority;
 mod bucket;
 mod diagnose;
+mod docs;
 mod durability;
+mod faults;
 mod gate;
+mod harnesses;
 mod import;
 mod labels;
 mod privacy;
 mod publish;
 mod replay;
 mod support;
+mod tables;
 mod verify;
 mod wire;

@@ -1,0 +1,107 @@
+//! Tables of cases as people save them, and input past the limits.
+
+use crate::support::*;
+use serde_json::Value;
+
+const CLEAN: &str = "id,question,expected,output,score\na,1+1,2,2,1\nb,2+2,4,5,0.5\nc,3+3,6,,0\n";
+
+fn check(bytes: impl AsRef<[u8]>, options: &[&str]) -> Output {
+    let user = User::new();
+    user.write("cases.csv", bytes);
+    user.run(&[&["check", "cases.csv", "--json"], options].concat())
+}
+
+fn essence(output: Output) -> [Value; 2] {
+    let check = output.json();
+    assert_near(&check["scores"][0]["score"], 0.5);
+    [check["identity"].clone(), check["scores"][0]["cases"].clone()]
+}
+
+#[test]
+fn a_table_as_people_save_it_gives_the_clean_result() {
+    let utf16: Vec<_> =
+        format!("\u{feff}{}", CLEAN.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let variants = [
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN.replace("id,question", " ID ,Question").replace("0.5", "50%"),
+        format!("Results for May\n,,,,\n{}", CLEAN.replace("\nb", "\n\nb")),
+        format!("{CLEAN}Total,,,,1.5\n"),
+    ];
+    for bytes in variants.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(essence(check(&bytes, &[])), essence(check(CLEAN, &[])), "{}", String::from_utf8_lossy(&bytes));
+    }
+    let renamed = CLEAN.replace("id,", "Nr,").replace("score", "Note");
+    assert_eq!(
+        essence(check(renamed, &["--column", "case=Nr", "--column", "score=Note"]))[1],
+        essence(check(CLEAN, &[]))[1]
+    );
+}
+
+#[test]
+fn a_doubtful_table_is_refused_with_its_cause() {
+    check("id,answer,score\na,2,1\n", &[]).exits(2).says("could be the model's output or the target");
+    check("id,sample_id,score\na,b,1\n", &[]).exits(2).says("could hold the case");
+    check("id,score\na,1\na,0\n", &[]).exits(2).says("also on line 2");
+    check("id,score\na,\"1,234\"\n", &[]).exits(2).says("not clearly one number");
+    check("task,id,score\nsums,a,1\n,b,0\n", &[]).exits(2).says("line 3: `task` is empty");
+    check(CLEAN, &["--column", "target=gold"]).exits(2).says("no column is called `gold`");
+}
+
+#[test]
+fn each_model_in_a_table_is_a_run_and_trials_may_count_from_zero() {
+    let user = User::new();
+    user.write(
+        "all.csv",
+        "model,id,epoch,prompt,output,correct\nm1,a,0,q,x,TRUE\nm1,a,1,q,y,FALSE\nm2,a,0,q,x,TRUE\nm2,a,1,q,x,TRUE\n",
+    );
+    let diagnosis = user.json(&["diagnose", "all.csv#m1", "all.csv#m2"]);
+    assert_eq!(changed_layers(&diagnosis), ["model"]);
+    assert_near(&diagnosis["scores"][0]["difference"], 0.5);
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let user = User::new();
+    let nested = |depth| {
+        format!(
+            r#"{{"kind":"response","run":"r","task":"t","case":"a","document":{}{}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
+    user.pipe(&["append"], &nested(100)).exits(0);
+    user.pipe(&["append"], &nested(100_000)).exits(2).says("recursion limit");
+    user.write("long.jsonl", r#"{"kind":"response","run":"r","output":""#);
+    std::fs::File::options().append(true).open(user.path("long.jsonl")).unwrap().set_len(257 << 20).unwrap();
+    user.run(&["import", "long.jsonl"]).exits(2).says("limit of 256 MiB");
+}
+
+#[test]
+fn no_damaged_log_of_any_format_panics() {
+    use rand::prelude::*;
+    let (user, mut random) = (User::new(), StdRng::seed_from_u64(2027));
+    let replacements = ["null", "-1", "1e999", "[]", "{}", "\"\"", "18446744073709551615", "4294967295"];
+    let value = regex::Regex::new(r#": ?("[^"\\]*"|[0-9.]+|true|false)"#).unwrap();
+    for source in ["promptfoo/base", "olmo-eval/base", "forgelm/group-rows", "lm-eval/base", "inspect/json"] {
+        for round in 0..40 {
+            let folder = user.path(&format!("{source}/{round}"));
+            copy_tree(fixture(source), &folder);
+            let path = files_under(&folder).choose(&mut random).unwrap().clone();
+            let mut text = std::fs::read_to_string(&path).unwrap();
+            for _ in 0..3 {
+                let Some(place) =
+                    value.captures_iter(&text).choose(&mut random).map(|found| found.get(1).unwrap().range())
+                else {
+                    break;
+                };
+                text.replace_range(place, replacements.choose(&mut random).unwrap());
+            }
+            std::fs::write(path, text).unwrap();
+            if let Ok(run) = evidence_ledger::read_run(&folder) {
+                let itself = evidence_ledger::diagnose(&run, &run, &Default::default());
+                assert_eq!(itself.changed_layers(), [], "{source} {round}");
+            }
+        }
+    }
+}
