@@ -22,6 +22,8 @@ pub struct Check {
     pub run: String,
     pub format: String,
     pub finished: bool,
+    /// The answers came from the test double, so the run tests a pipeline and no model.
+    pub test_double: bool,
     pub disposition: Disposition,
     pub classes: Vec<Class>,
     pub findings: Vec<Finding>,
@@ -81,6 +83,7 @@ pub fn check(run: &Run) -> Check {
         run: run.name.clone(),
         format: if run.manifest.format.is_empty() { "events".into() } else { run.manifest.format.clone() },
         finished: run.is_finished(),
+        test_double: run.manifest.test_double,
         disposition: match () {
             () if findings.is_empty() => Disposition::Usable,
             () if only_lacks_access => Disposition::Blocked,

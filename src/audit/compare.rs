@@ -4,10 +4,11 @@ use super::check::by_segment;
 use super::pairing::{Pair, Pairing, TaskPairs};
 use super::stats::{self, Interval, Sample};
 use super::suite;
-use super::tally::{Coverage, Score, Tally, case_score, is_plain_mean};
-use crate::evidence::{Case, Metric, Run};
+use super::tally::{Coverage, Score, Tally, case_score, is_plain_mean, is_rounding_of};
+use crate::evidence::{Case, Metric, Run, SuiteRule};
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// One metric in two runs. Differences are the second run less the first.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -39,6 +40,9 @@ pub struct Comparison {
     pub mde: Option<f64>,
     /// The cases needed to detect the effect that was asked about, or else the observed one.
     pub cases_needed: Option<u64>,
+    /// The difference that `cases_needed` is for.
+    #[serde(skip)]
+    pub(crate) effect: Option<f64>,
     /// The cases scored in both runs.
     pub paired: Option<Paired>,
     /// The cases that only the first run scored.
@@ -115,6 +119,7 @@ impl PairedScores {
         comparison.mde =
             sample.case_variance().map(|variance| stats::minimum_detectable_effect(variance, cases as f64));
         let effect = Some(effect.unwrap_or(difference)).filter(|effect| effect.abs() > 1e-9);
+        comparison.effect = effect;
         comparison.cases_needed =
             sample.case_variance().zip(effect).map(|(variance, effect)| stats::cases_needed(variance, effect));
         comparison.paired = Some(Paired { cases, a, b, gained, lost, clusters });
@@ -173,7 +178,7 @@ pub fn scores(
     let tested: Vec<_> = rows.iter().filter(|row| row.is_main).filter_map(|row| row.p).collect();
     let mut adjusted = stats::holm(&tested).into_iter();
     rows.iter_mut().filter(|row| row.is_main && row.p.is_some()).for_each(|row| row.p_holm = adjusted.next());
-    rows.extend(suites(runs, tallies, pairing, effect));
+    rows.extend(suites(runs, tallies, pairing, &rows, effect));
     (rows, segments)
 }
 
@@ -240,7 +245,7 @@ pub fn pooled(
     tasks: &[&str],
     metric: Option<&str>,
 ) -> Option<PairedScores> {
-    let wanted: std::collections::BTreeSet<_> = tasks.iter().collect();
+    let wanted: BTreeSet<_> = tasks.iter().collect();
     let (mut pooled, mut found) = (PairedScores::default(), 0);
     for task in pairing.tasks.iter().filter(|task| wanted.contains(&task.names[1])) {
         let own_main = tallies[1].tasks[task.names[1]].metrics.first().map(|main| main.name.as_str());
@@ -252,7 +257,13 @@ pub fn pooled(
     (found == wanted.len()).then_some(pooled)
 }
 
-fn suites(runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing, effect: Option<f64>) -> Vec<Comparison> {
+fn suites(
+    runs: [&Run; 2],
+    tallies: [&Tally; 2],
+    pairing: &Pairing,
+    of_tasks: &[Comparison],
+    effect: Option<f64>,
+) -> Vec<Comparison> {
     let mut rows = Vec::new();
     for name in runs[0].manifest.suites.keys().filter(|name| runs[1].manifest.suites.contains_key(*name)) {
         let [of_a, of_b] =
@@ -265,13 +276,41 @@ fn suites(runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing, effect: Opti
             pooled(runs, tallies, pairing, &tasks, Some(&a.metric))
                 .filter(|_| tasks == tasks_b)
                 .inspect(|pairs| pairs.fill(&mut by_cases, effect));
+            let gives_headlines = |rule: &SuiteRule| {
+                [row.a, row.b].into_iter().enumerate().all(|(side, headline)| {
+                    let member = |task: &str| {
+                        let score = tallies[side].score(task, &a.metric)?;
+                        Some((score.score?, score.cases.size()))
+                    };
+                    let combined = suite::combine(&runs[side].manifest.suites, name, *rule, &member);
+                    headline.zip(combined).is_some_and(|(headline, combined)| is_rounding_of(headline, combined))
+                })
+            };
+            let rule = [SuiteRule::Weighted, SuiteRule::Average, SuiteRule::AverageOfAverages]
+                .into_iter()
+                .find(gives_headlines)
+                .filter(|_| by_cases.paired.is_some());
+            let has_other_cases = BTreeSet::from_iter(&tasks) != BTreeSet::from_iter(&tasks_b)
+                || of_tasks.iter().any(|task| {
+                    (task.only_a.is_some() || task.only_b.is_some()) && tasks.contains(&task.task.as_str())
+                });
             // Pooling the cases stands for the suite only if the suite is weighted by its cases.
-            let is_weighted = by_cases
-                .paired
-                .as_ref()
-                .zip(row.a.zip(row.b))
-                .is_some_and(|(paired, (a, b))| (paired.a - a).abs() + (paired.b - b).abs() < 1e-6);
-            rows.push(if is_weighted { by_cases } else { row });
+            if rule == Some(SuiteRule::Weighted) {
+                row = by_cases;
+            } else if has_other_cases {
+                // The gap between the headlines would pass off a change of cases as a gain or a loss.
+                let over_pairs = |of: fn(&Paired) -> f64| {
+                    let member = |task: &str| {
+                        let own = of_tasks.iter().find(|own| own.task == task && own.metric == a.metric)?;
+                        own.paired.as_ref().map(|paired| (of(paired), paired.cases as u64))
+                    };
+                    suite::combine(&runs[0].manifest.suites, name, rule?, &member)
+                };
+                let means = over_pairs(|paired| paired.a).zip(over_pairs(|paired| paired.b));
+                row.paired = by_cases.paired.zip(means).map(|(paired, (a, b))| Paired { a, b, ..paired });
+                (row.difference, row.interval) = (means.map(|(a, b)| b - a), None);
+            }
+            rows.push(row);
         }
     }
     rows

@@ -166,7 +166,7 @@ pub fn diagnose(a: &Run, b: &Run, options: &DiagnoseOptions) -> Diagnosis {
         notes,
         examples,
     };
-    diagnosis.promote_circumstances(options.strict);
+    diagnosis.promote_circumstances(runs, options.strict);
     let [of_a, of_b] =
         [0, 1].map(|side| faults(runs[side], tallies[side], &suite::all_scores(runs[side], tallies[side])));
     diagnosis.add_faults(of_a, of_b);
@@ -211,9 +211,16 @@ impl Diagnosis {
     }
 
     /// Circumstances count as a change when asked, or when nothing else can explain a difference beyond noise.
-    fn promote_circumstances(&mut self, strict: bool) {
+    fn promote_circumstances(&mut self, runs: [&Run; 2], strict: bool) {
+        // A replay has another harness and often another address by its nature, so neither points to a cause.
+        // Whatever stands behind that address may differ too, so no other circumstance can be blamed either.
+        let is_resent = runs.into_iter().any(is_sent_by_evl)
+            && self.layers[Layer::Runtime as usize]
+                .circumstances
+                .iter()
+                .any(|change| ["harness_version", "endpoint"].contains(&change.field.as_str()));
         let is_unexplained =
-            self.changed_layers().is_empty() && self.noise.as_ref().is_some_and(|noise| noise.exceeded);
+            !is_resent && self.changed_layers().is_empty() && self.noise.as_ref().is_some_and(|noise| noise.exceeded);
         let runtime = &mut self.layers[Layer::Runtime as usize];
         // More trials cannot make any one trial come out otherwise.
         let promoted =
@@ -285,6 +292,11 @@ impl Diagnosis {
         }
         breaches
     }
+}
+
+fn is_sent_by_evl(run: &Run) -> bool {
+    let harness = run.manifest.settings.circumstances.get("harness_version");
+    harness.and_then(Value::as_str).is_some_and(|version| version.starts_with("evl-"))
 }
 
 /// Pairs each noise run with the run that it repeats. One that repeats neither is left out, with a note.

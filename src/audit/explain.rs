@@ -44,7 +44,7 @@ pub fn explain(diagnosis: &mut Diagnosis, runs: [&Run; 2], pairing: &Pairing, cl
         let (layer, fields) = (report.layer, fields(report));
         let next = match layer {
             Layer::Task => "restore A's cases, or treat B as a new evaluation and freeze it as its own baseline".into(),
-            Layer::Evaluator if diagnosis.cases.outputs_differ == 0 => {
+            Layer::Evaluator if diagnosis.cases.outputs_differ == 0 && diagnosis.cases.scores_differ > 0 => {
                 "the outputs are equal, so restore A's grader or regrade both with one: evl regrade RUN".into()
             }
             Layer::Model => format!(
@@ -96,9 +96,12 @@ fn names(layers: &[Layer]) -> String {
 
 fn effect(diagnosis: &Diagnosis) -> String {
     let cases = diagnosis.cases;
+    let has_scores = diagnosis.scores.iter().any(|row| row.paired.is_some() || row.a.and(row.b).is_some());
     match (cases.outputs_compared, cases.outputs_differ, cases.scores_differ) {
         (0, _, 0) => "no outputs could be compared".into(),
         (0, _, scores) => format!("scores differ in {scores} of {}", count(cases.paired, "paired case")),
+        (all, 0, 0) if !has_scores => format!("all {all} paired outputs are equal; there are no scores to compare"),
+        (all, outputs, 0) if !has_scores => format!("{outputs} of {all} outputs differ"),
         (all, 0, 0) => format!("all {all} paired outputs and their scores are equal"),
         (all, outputs, scores) => format!("{outputs} of {all} outputs and {} differ", count(scores, "score")),
     }
@@ -254,7 +257,7 @@ fn judge_claim(diagnosis: &Diagnosis, layer: Layer, changed: &[Layer]) -> Claim 
     };
     let size = match diagnosis.scores.iter().any(|score| score.is_main && score.is_beyond_chance()) {
         true => "and a score moved by more than chance",
-        false => "but every score's interval includes zero, so no gain or loss is shown",
+        false => "but no main score's interval leaves out zero, so no gain or loss is shown",
     };
     Claim {
         layer,

@@ -165,7 +165,8 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
     for (field, values) in side_by_side(&a.circumstances, &b.circumstances) {
         let trials = values.map(|value| value.or(Some(&Value::Null)).filter(|_| field == "trials" || value.is_some()));
         found.circumstances.extend(difference(field, trials).filter(|change| {
-            !trials.contains(&None) && !(change.a.is_null() && change.b == 1 || change.b.is_null() && change.a == 1)
+            let is_default = change.a.is_null() && change.b == 1 || change.b.is_null() && change.a == 1;
+            !trials.contains(&None) && !is_default
         }));
     }
     let doubles = runs.map(|run| run.manifest.test_double);
@@ -238,12 +239,15 @@ impl Differences {
     }
 }
 
+/// What makes two changes one: the layer, the field, the two values, and whether it follows from another.
+type ChangeKey = (Option<Layer>, String, Option<[crate::evidence::Digest; 2]>, bool);
+
 /// The differences of all tasks, with equal ones stated once.
 #[derive(Default)]
 struct Merged {
     /// A circumstance has no layer.
     changes: Vec<(Option<Layer>, Change)>,
-    places: BTreeMap<(Option<Layer>, String, Option<[crate::evidence::Digest; 2]>, bool), usize>,
+    places: BTreeMap<ChangeKey, usize>,
     compared: BTreeSet<Layer>,
     unknown: BTreeSet<(Layer, String)>,
 }

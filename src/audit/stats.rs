@@ -224,6 +224,7 @@ mod tests {
     }
 
     #[test]
+    #[expect(clippy::approx_constant, reason = "an interval's end happens to lie near log10(e)")]
     fn tango_and_mcnemar_match_reference_values() {
         for (gained, lost, n, p, interval) in [
             (6, 16, 161.0, 0.052479, [-0.1240, -0.0054]),

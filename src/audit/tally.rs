@@ -34,11 +34,6 @@ impl Coverage {
         self.missing.saturating_add(self.dropped)
     }
 
-    /// Whether every planned case has its row.
-    pub fn has_all_rows(&self) -> bool {
-        self.missing == 0 && self.unlogged == 0 && self.unreadable == 0 && self.scored + self.dropped > 0
-    }
-
     /// The cases that the score is meant to cover.
     pub fn size(&self) -> u64 {
         self.planned.unwrap_or(0).max(self.scored + self.unscored())

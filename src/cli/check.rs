@@ -47,12 +47,12 @@ pub fn denominator(cases: &Coverage) -> String {
 }
 
 pub fn draw(screen: &mut Screen, check: &Check, all: bool) {
-    let style = if check.findings.is_empty() { GOOD } else { BAD };
-    screen.item(
-        style,
-        &format!("{}  ", check.disposition.describe().to_uppercase()),
-        format!("{} ({})", check.run, check.format),
-    );
+    let (style, standing) = match check.findings.is_empty() {
+        true if check.test_double => (DOUBT, "test double, not a model"),
+        true => (GOOD, check.disposition.describe()),
+        false => (BAD, check.disposition.describe()),
+    };
+    screen.item(style, &format!("{}  ", standing.to_uppercase()), format!("{} ({})", check.run, check.format));
     screen.heading(format!("Identity {}", check.identity.evaluation.short()));
     for facet in Facet::ALL {
         let mut label = format!("  {:<13}", facet.name());

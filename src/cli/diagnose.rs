@@ -73,6 +73,9 @@ struct Standing {
 
 impl Standing {
     fn contract(&self, diagnosis: &Diagnosis) -> String {
+        if self.contract_holds && diagnosis.verdict == Verdict::Inconclusive {
+            return format!("Cases and recorded settings match the baseline {}, but that is not enough:", self.name);
+        }
         let verdict = if self.contract_holds {
             "holds".into()
         } else {

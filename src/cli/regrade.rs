@@ -58,37 +58,43 @@ impl Arguments {
             (self.tolerance != 0.0, GraderKind::Numeric),
             (self.ignore_case, GraderKind::Exact),
         ];
-        let panels = match self.grader.or(implied.iter().find(|(is_given, _)| *is_given).map(|(_, kind)| *kind)) {
-            Some(kind) => {
-                let (pattern, keys, command) = (self.pattern, self.keys, self.command);
-                let panel = Panel::new(&[Grader {
-                    kind,
-                    pattern,
-                    select: -i64::from(self.last),
-                    ignore_case: self.ignore_case,
-                    tolerance: self.tolerance,
-                    keys,
-                    command,
-                    ..Grader::default()
-                }])?;
-                old.tasks.keys().map(|task| (task.clone(), panel.clone())).collect()
-            }
-            None => {
-                Mapping::of(&old, resolved.source())?
-                    .map_err(|mismatch| {
+        let (panels, is_same_evaluator) =
+            match self.grader.or(implied.iter().find(|(is_given, _)| *is_given).map(|(_, kind)| *kind)) {
+                Some(kind) => {
+                    let (pattern, keys, command) = (self.pattern, self.keys, self.command);
+                    let panel = Panel::new(&[Grader {
+                        kind,
+                        pattern,
+                        select: -i64::from(self.last),
+                        ignore_case: self.ignore_case,
+                        tolerance: self.tolerance,
+                        keys,
+                        command,
+                        ..Grader::default()
+                    }])?;
+                    (old.tasks.keys().map(|task| (task.clone(), panel.clone())).collect(), false)
+                }
+                None => {
+                    let mapping = Mapping::of(&old, resolved.source())?.map_err(|mismatch| {
                         Error::unestablished(mismatch.why).hint("name a grader with --grader, or a program after --")
-                    })?
-                    .panels
-            }
-        };
-        let regraded = Regraded { original: resolved.source(), manifest: &old.manifest, panels };
-        let repeated = context.appending(&self.policy, |appender| {
+                    })?;
+                    (mapping.panels, mapping.unchecked == 0)
+                }
+            };
+        let regraded = Regraded { original: resolved.source(), manifest: &old.manifest, panels, is_same_evaluator };
+        let mut repeated = context.appending(&self.policy, |appender| {
             let opening = derived(appender, &resolved, How::Regraded, self.name.as_deref(), &old.manifest.format)?;
             let ids = [opening.parents[0], RunId(rand::random())];
             appender.keep(&regraded, ids[1], opening, self.name.is_none())?;
             let new = load(appender, ids[1])?;
             Repeated::of(appender, &old, &new, ids, Vec::new())
         })?;
+        // The change of grader is the one that was asked for, so it is nothing to undo.
+        for finding in &mut repeated.diagnosis.findings {
+            if finding.message.starts_with("evaluator changed") {
+                finding.next = format!("to compare another run with {}, give it the same grader", repeated.run);
+            }
+        }
         context.print(&repeated, Repeated::draw)
     }
 }

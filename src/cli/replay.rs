@@ -144,9 +144,9 @@ pub struct Arguments {
 /// A new run, beside the one that it repeats.
 #[derive(Serialize, JsonSchema)]
 pub struct Repeated {
-    run: String,
+    pub(super) run: String,
     #[serde(flatten)]
-    diagnosis: Diagnosis,
+    pub(super) diagnosis: Diagnosis,
     skipped: Vec<Skipped>,
     /// With several trials: whether the answers could come from the same distribution as before.
     distribution: Option<SameDistribution>,

@@ -11,10 +11,15 @@ pub struct Regraded<'a> {
     /// The original's, all in one.
     pub manifest: &'a Manifest,
     pub panels: BTreeMap<String, Panel>,
+    /// The panels are the run's own graders, and gave every recorded grade, so its evaluator settings stand.
+    pub is_same_evaluator: bool,
 }
 
 impl Regraded<'_> {
     fn new_manifest(&self) -> Manifest {
+        if self.is_same_evaluator {
+            return Manifest { suites: BTreeMap::new(), ..self.manifest.clone() };
+        }
         let mut manifest = Manifest { metrics: Vec::new(), suites: BTreeMap::new(), ..self.manifest.clone() };
         manifest.settings.evaluator.clear();
         for (task, panel) in &self.panels {
@@ -32,7 +37,7 @@ impl Regraded<'_> {
         match &mut item.event {
             Event::Response(response) => {
                 response.calls.clear();
-                response.observed.retain(|path, _| !path.starts_with("evaluator."));
+                response.observed.retain(|path, _| self.is_same_evaluator || !path.starts_with("evaluator."));
                 let grades =
                     self.panels.get(&response.task).map(|panel| panel.grade(response)).transpose()?.unwrap_or_default();
                 Ok([item].into_iter().chain(grades.into_iter().map(|grade| Event::Grade(grade).into())).collect())

@@ -203,3 +203,43 @@ fn model_output_cannot_forge_a_line_or_move_the_cursor() {
         assert!(arguments[0] == "export" || !text.lines().any(|line| line.starts_with("REPRODUCED")), "{text}");
     }
 }
+
+#[test]
+fn fewer_cases_are_no_gain_for_a_suite() {
+    let user = User::new();
+    let suite = |a: &str, b: &str| {
+        let diagnosis = user.json(&["diagnose", a, b]);
+        diagnosis["scores"].as_array().unwrap().iter().find(|row| row["is_suite"] == true).unwrap().clone()
+    };
+    let weighted = suite(&fixture("lm-eval/base"), &fixture("lm-eval/limit"));
+    assert_eq!((&weighted["difference"], &weighted["paired"]["cases"]), (&json!(0.0), &json!(10)));
+
+    for (name, cases) in [("whole", 4), ("part", 2)] {
+        let suites = json!({"s": {"members": ["t", "u"], "aggregation": "average"}});
+        let mut events = vec![json!({"kind": "manifest", "run": name, "model": {"id": "m"}, "suites": suites})];
+        for (task, at) in (0..cases).map(|at| ("t", at)).chain([("u", 9)]) {
+            let case = format!("c{at}");
+            events.push(
+                json!({"kind": "response", "run": name, "task": task, "case": case, "input": case, "output": "x"}),
+            );
+            events.push(json!({"kind": "grade", "run": name, "task": task, "case": case, "metric": "acc", "score": u8::from(at < 2)}));
+        }
+        user.append(&lines(events.into_iter().chain([json!({"kind": "close", "run": name})])));
+    }
+    let averaged = suite("whole", "part");
+    assert_eq!([&averaged["a"], &averaged["b"], &averaged["difference"]], [0.25, 0.5, 0.0]);
+}
+
+#[test]
+fn the_interval_alone_says_what_is_beyond_chance() {
+    let (user, base) = (User::new(), fixture("lm-eval/base"));
+    user.ok(&["diagnose", &base, &fixture("lm-eval/prompt-and-max-tokens")])
+        .says("Beyond chance (the interval leaves out 0, each taken alone): lab_suite.");
+    user.ok(&["regrade", &fixture("monday"), "--", "sh", "-c", "grep -q Paris && echo 1 || echo 0"])
+        .says("each taken alone): lab_arith, lab_capitals.");
+    user.append(&(run_of("a", "m", &passing(5, 12)) + &run_of("b", "n", &passing(2, 12))));
+    user.ok(&["diagnose", "a", "b"]).says(
+        "every interval includes 0. t can detect a true change of 0.37; to detect one of 0.250 it would need 26 cases.",
+    );
+    user.ok(&["diagnose", "a", "b", "--effect", "0.05"]).says("to detect one of 0.050");
+}

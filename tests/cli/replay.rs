@@ -288,3 +288,46 @@ fn isolation_does_not_store_an_encrypted_runs_prompt_in_the_clear() {
     user.ok(&["isolate", "a", "b", "--to", &mock.url, "--policy", "confidential"]);
     assert!(!user.disk_holds("secretive"));
 }
+
+#[test]
+fn a_replay_does_not_blame_its_own_harness_or_address_for_other_answers() {
+    let (user, other) = (evaluator(), Mock::model(|_, reply| reply.say("I would rather not say")));
+    run_on(&user, &Mock::model(doubles), "r");
+    for run in [&fixture("monday"), "r"] {
+        let replayed = user.json(&["replay", run, "--to", &other.url, "--trials", "3", "--concurrency", "2"]);
+        let again = ["diagnose", run, replayed["run"].as_str().unwrap()];
+        for diagnosis in [&replayed, &user.json(&again)] {
+            assert_eq!(diagnosis["verdict"], "varied", "{diagnosis}");
+        }
+        user.ok(&again).says("something probably changed that neither recorded");
+        assert_eq!(changed_layers(&user.json(&[&again[..], &["--strict"]].concat())), ["runtime"]);
+    }
+}
+
+#[test]
+fn a_regrade_by_the_runs_own_grader_reproduces_it() {
+    let user = User::new();
+    for run in ["monday", "lm-eval/base"] {
+        let regraded = user.json(&["regrade", &fixture(run)]);
+        assert_eq!(regraded["verdict"], "reproduced", "{regraded}");
+        user.ok(&["check", regraded["run"].as_str().unwrap()]);
+    }
+    let changed = user.ok(&["regrade", "monday", "--grader", "exact"]).says("give it the same grader");
+    assert!(!changed.stdout.contains("evl regrade"));
+}
+
+#[test]
+fn a_run_of_the_double_is_not_headed_usable() {
+    assert!(evaluator().ok(&["run", "eval.toml", "--double"]).stdout.starts_with("TEST DOUBLE, NOT A MODEL"));
+}
+
+#[test]
+fn a_replay_with_no_scores_does_not_call_them_equal() {
+    let (user, mock) = (User::new(), Mock::model(doubles));
+    user.append(&lines([
+        json!({"kind": "manifest", "run": "r", "model": {"id": "smol"}}),
+        json!({"kind": "response", "run": "r", "task": "t", "case": "c", "input": "Twice 2?", "output": "It is 4"}),
+        json!({"kind": "close", "run": "r"}),
+    ]));
+    user.ok(&["replay", "r", "--to", &mock.url]).says("outputs are equal; there are no scores to compare");
+}

@@ -50,9 +50,12 @@ pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, f
             let change = Change { cases: Some(0), ..Change::new("prompt", json!({"sha256": a}), json!({"sha256": b})) };
             found.changes.push((Layer::Messages, change));
         }
-        Some((a, b)) if a == b => drop((found.compared.insert(Layer::Messages), found.settled.insert(Layer::Messages))),
+        Some((a, b)) if a == b => {
+            found.compared.insert(Layer::Messages);
+            found.settled.insert(Layer::Messages);
+        }
         _ if compared > 0 && compared == task.pairs.len() && found.changes.len() == before => {
-            drop(found.settled.insert(Layer::Messages))
+            found.settled.insert(Layer::Messages);
         }
         _ => {}
     }
@@ -96,7 +99,7 @@ fn membership(task: &TaskPairs, planned: [Option<u64>; 2], is_whole: [bool; 2], 
             };
             found.changes.push((Layer::Task, change));
         }
-        (Some(_), Some(_)) => drop(found.compared.insert(Layer::Task)),
+        (Some(_), Some(_)) => _ = found.compared.insert(Layer::Task),
         _ => {}
     }
 }
@@ -133,7 +136,8 @@ fn prompts(task: &TaskPairs, found: &mut Differences) -> usize {
     };
     let sent: Vec<_> = task.pairs.iter().filter(was_sent).copied().collect();
     found.has_rendered_prompts = sent.iter().filter_map(Pair::contents).any(|(a, b)| a.is_rendered || b.is_rendered);
-    let parts: [(&str, fn(&Content) -> Option<&Text>); 3] = [
+    type Part = fn(&Content) -> Option<&Text>;
+    let parts: [(&str, Part); 3] = [
         ("system", |content| content.system.as_ref()),
         ("examples", |content| content.examples.as_ref()),
         ("prompt", |content| content.prompt.as_ref()),

@@ -203,30 +203,42 @@ fn scores(screen: &mut Screen, diagnosis: &Diagnosis, all: bool) {
         );
     }
     denominators(screen, diagnosis);
-    let moved: Vec<_> = diagnosis
-        .scores
-        .iter()
-        .filter(|row| row.is_main && !row.is_suite && row.difference.is_some_and(|difference| difference != 0.0))
-        .collect();
-    let Some(largest) = moved.iter().max_by(|a, b| {
-        a.difference.map(f64::abs).partial_cmp(&b.difference.map(f64::abs)).unwrap_or(std::cmp::Ordering::Equal)
-    }) else {
-        return;
+    chance(screen, diagnosis, all);
+}
+
+/// Sums up the intervals of the table by one rule: whether they leave out zero.
+fn chance(screen: &mut Screen, diagnosis: &Diagnosis, all: bool) {
+    let rows = || diagnosis.scores.iter().chain(diagnosis.segments.iter().filter(|_| all));
+    let name = |row: &Comparison| match (&row.segment, row.is_main) {
+        (Some(segment), _) => format!("{} {segment}", row.task),
+        (None, false) => format!("{} {}", row.task, row.metric),
+        (None, true) => row.task.clone(),
     };
-    let beyond = some_of(moved.iter().filter(|row| row.is_beyond_chance()).map(|row| {
-        row.p_holm.filter(|_| moved.len() > 1).map_or(row.task.clone(), |p| format!("{} (Holm p {p:.3})", row.task))
-    }));
-    let power = largest
-        .mde
-        .zip(largest.cases_needed)
-        .map(|(mde, needed)| format!("; {} can detect {mde:.2}, and would need {needed} cases", largest.task));
-    match beyond.is_empty() {
-        true if moved.iter().all(|row| row.interval.is_some()) => {
-            screen.item(DIM, "  ", format!("No score moved beyond chance{}.", power.unwrap_or_default()))
-        }
-        true => {}
-        false => screen.item(DIM, "  ", format!("Beyond chance: {beyond}.")),
+    let beyond = some_of(rows().filter(|row| row.is_beyond_chance()).map(name));
+    if !beyond.is_empty() {
+        let each = if rows().count() > 1 { ", each taken alone" } else { "" };
+        return screen.item(DIM, "  ", format!("Beyond chance (the interval leaves out 0{each}): {beyond}."));
     }
+    let size = |row: &&Comparison| row.difference.map_or(0.0, f64::abs);
+    let moved = || rows().filter(|row| size(row) > 0.0);
+    if moved().next().is_none() || moved().any(|row| row.interval.is_none()) {
+        return;
+    }
+    let largest = moved().filter(|row| row.is_main && !row.is_suite).max_by(|a, b| size(a).total_cmp(&size(b)));
+    let power = largest.and_then(|row| {
+        Some(format!(
+            " {} can detect a true change of {:.2}; to detect one of {} it would need {}.",
+            row.task,
+            row.mde?,
+            number(row.effect.map(f64::abs)),
+            count(row.cases_needed?, "case")
+        ))
+    });
+    screen.item(
+        DIM,
+        "  ",
+        format!("No score moved beyond chance: every interval includes 0.{}", power.unwrap_or_default()),
+    );
 }
 
 fn denominators(screen: &mut Screen, diagnosis: &Diagnosis) {
