@@ -155,13 +155,13 @@ pub struct PolicyArguments {
     /// public, internal, confidential, personal, minimal, or a TOML file [default: internal]
     #[arg(long)]
     pub policy: Option<String>,
-    /// Encrypt to this age or SSH public key, in place of your own
+    /// Encrypt to this age or SSH public key and to those in the policy; your own is used only if there is none
     #[arg(long, value_name = "KEY|FILE")]
-    recipient: Vec<String>,
+    pub recipient: Vec<String>,
 }
 
 impl PolicyArguments {
-    fn choice(&self) -> Result<PolicyChoice> {
+    pub fn choice(&self) -> Result<PolicyChoice> {
         let recipients = self.recipient.iter().map(|given| key_text(given)).collect::<Result<Vec<_>>>()?;
         let recipients = recipients
             .iter()

@@ -46,10 +46,11 @@ pub struct Erasures {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
+        let chosen = self.run.as_deref().map(|run| self.select(context, run)).transpose()?;
         let ledger = context.ledger()?;
         let mut result = Erasures { erased: self.yes, runs: Vec::new(), held: Vec::new() };
-        let selections = match &self.run {
-            Some(run) => vec![self.select(context, run)?],
+        let selections = match chosen {
+            Some(selection) => vec![selection],
             None => {
                 let expired = ledger.expired(jiff::Timestamp::now().as_millisecond() as u64)?;
                 let (held, free): (Vec<_>, Vec<_>) =
@@ -156,13 +157,18 @@ pub struct Hold {
 impl Hold {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let run = self.run.as_deref().map(|run| context.resolve_stored(run)).transpose()?.map(|run| run.id);
-        let record = context.writer()?.hold(run, !self.lift, &self.reason)?;
+        let mut writer = context.writer()?;
+        let record = writer.hold(run, !self.lift, &self.reason)?;
+        let ledger = writer.ledger();
+        let standing = ledger.holds()?.into_iter().filter(|held| self.lift && (run.is_none() || held.is_none()));
+        let standing = some_of(standing.map(|held| ledger.name_of_held(held)).collect::<Result<Vec<_>>>()?);
         context.print_done(
             record,
             format!(
-                "{} the hold on {}",
+                "{} the hold on {}{}",
                 if self.lift { "Lifted" } else { "Placed" },
-                self.run.as_deref().unwrap_or("the whole ledger")
+                self.run.as_deref().unwrap_or("the whole ledger"),
+                if standing.is_empty() { standing } else { format!("; still held: {standing}") }
             ),
         )
     }

@@ -45,7 +45,7 @@ impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut ids = Vec::new();
         for argument in &self.runs {
-            let id = context.ensure_kept(&context.resolve(argument)?)?;
+            let id = context.ensure_kept(&context.resolve(argument)?, crate::proof::Kind::BASELINE)?;
             ids.extend((!ids.contains(&id)).then_some(id));
         }
         let frozen = context.appending(&Default::default(), |appender| {

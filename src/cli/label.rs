@@ -51,7 +51,7 @@ impl Arguments {
             return Err(Error::input("there is no terminal to walk through the failures on")
                 .hint("pass --case ID LABEL, or --from FILE"));
         }
-        let id = context.ensure_kept(&resolved)?;
+        let id = context.ensure_kept(&resolved, Kind::LABEL)?;
         let labelled = context.appending(&Default::default(), |appender| {
             let writer = appender.writer()?;
             writer.require_role_for(Kind::LABEL)?;

@@ -1,8 +1,7 @@
 use super::Exit;
-use super::context::{Context, load_policy};
+use super::context::{Context, PolicyArguments, load_policy};
 use super::screen::Screen;
 use crate::error::Result;
-use crate::ledger::PolicyChoice;
 use crate::privacy::{Policy, SHIPPED};
 use crate::proof::Kind;
 use schemars::JsonSchema;
@@ -22,7 +21,12 @@ enum Action {
     /// Print a policy's TOML, as a start for your own
     Show { policy: String },
     /// Check that a write under a policy would be accepted, and say what it would do
-    Check { policy: String },
+    Check {
+        policy: String,
+        /// An age or SSH public key that the write would add to the policy's recipients
+        #[arg(long, value_name = "KEY|FILE")]
+        recipient: Vec<String>,
+    },
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -48,10 +52,8 @@ impl Arguments {
             Action::Show { policy } => context.print(&load_policy(&policy)?, |screen, policy| {
                 policy.text.lines().for_each(|line| screen.verbatim(line))
             }),
-            Action::Check { policy } => context.print(
-                &PolicyChoice { policy: Some(load_policy(&policy)?), recipients: Vec::new() }.resolve(&context.home)?,
-                draw,
-            ),
+            Action::Check { policy, recipient } => context
+                .print(&PolicyArguments { policy: Some(policy), recipient }.choice()?.resolve(&context.home)?, draw),
         }
     }
 }

@@ -36,13 +36,13 @@ pub struct Proof {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let ledger = context.ledger()?;
         let index = match &self.case {
             Some(case) => self.record_of(context, case)?,
             None => self.target.parse().map_err(|_| {
                 Error::input(format!("`{}` is not a record's index", self.target)).hint("for a run, add --case ID")
             })?,
         };
+        let ledger = context.ledger()?;
         let receipt = Receipt::new(&ledger.commit_holding(index)?, index)?;
         if let Some(path) = &self.body {
             write_file(

@@ -70,9 +70,15 @@ impl Arguments {
         let (upstream, listener) = (Upstream::new(&self.upstream)?, Listener::bind(&self.serving.listen)?);
         let origin = listener.origin()?;
         let harness = self.serving.harness(context, origin.clone() + &upstream.path(), upstream.variables(&origin));
+        harness.require_program()?;
+        let has_command = !harness.command.is_empty();
         let recorded = context.appending(&self.policy, |appender| {
             let opening = Opening::new(self.name.as_deref().unwrap_or("recorded"), How::Recorded, "wire");
             let name = appender.begin(RunId(rand::random()), opening, self.name.is_none())?;
+            // Said now, and only now, because from here on the terminal is the harness's.
+            let writer = appender.writer()?;
+            context.announce(writer);
+            (writer.made_ledger, writer.made_key) = (false, false);
             let recording = Recording { name, upstream, harness, logs: self.logs, hints: context.hints.clone() };
             let status = recording.run(appender, listener, || {
                 say_listening(&format!("Recording {}", recording.name), &recording.harness)
@@ -83,7 +89,10 @@ impl Arguments {
         if context.json {
             return context.print(&recorded, |_, _| {});
         }
-        // Standard output belongs to the harness.
+        // Standard output belongs to the harness, which may have left its last line open.
+        if has_command {
+            _ = std::io::Write::write_all(&mut std::io::stderr(), b"\n");
+        }
         recorded.run.iter().for_each(|run| {
             screen::tell(format!("Kept {} as {}. Next: evl check {1}", count(run.records, "record"), quoted(&run.name)))
         });

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::evidence::{Disposition, Run, Source};
 use crate::import::{self, Log};
 use crate::ledger::{Appender, Baseline, How, Kept, Opening, StoredRun};
-use crate::proof::RunId;
+use crate::proof::{Kind, RunId};
 use crate::publish::{Bundle, BundledRun, is_bundle};
 use crate::words::quoted;
 use std::path::Path;
@@ -186,17 +186,37 @@ impl Context {
 
     /// For commands that read records: files count only if they were imported.
     pub fn resolve_stored(&self, argument: &str) -> Result<StoredRun<'_>> {
-        let resolved = self.resolve(argument)?;
+        self.stored(&self.resolve(argument)?)
+    }
+
+    fn stored(&self, resolved: &Resolved) -> Result<StoredRun<'_>> {
+        let (argument, typed) = (&resolved.argument, quoted(&resolved.argument));
         let absent = || {
-            Error::input(format!("{argument} is not in the ledger")).hint(format!("evl import {}", quoted(argument)))
+            match resolved.place {
+            Place::Bundle(_) => {
+                Error::input(format!("{argument} is a bundle, and this takes the ledger that it came from")).hint(format!(
+                    "name that ledger with --ledger, or read the bundle: `evl verify {typed}` proves all its records, and `evl show {typed} --case ID` shows one case"
+                ))
+            }
+            _ => Error::input(format!("{argument} is not in the ledger")).hint(format!("evl import {typed}")),
+        }
         };
         self.ledger_if_any()?.map(|ledger| ledger.run(resolved.id()?)).transpose()?.flatten().ok_or_else(absent)
     }
 
-    /// For commands that add to a run: files are imported first, which adds nothing if they already were.
-    pub fn ensure_kept(&self, resolved: &Resolved) -> Result<RunId> {
-        let Place::Files(log) = &resolved.place else { return resolved.id() };
-        let kept = self.appending(&PolicyArguments::default(), |appender| keep(appender, log, None))?;
+    /// For commands that add a record of `kind` to a run: files are imported first, unless they already were.
+    pub fn ensure_kept(&self, resolved: &Resolved, kind: Kind) -> Result<RunId> {
+        let log = match &resolved.place {
+            Place::Files(log) => log,
+            Place::Ledger(run) => return Ok(run.id),
+            Place::Bundle(_) => return Ok(self.stored(resolved)?.id),
+        };
+        let kept = self.appending(&PolicyArguments::default(), |appender| {
+            // A key that cannot import is told the role that the whole command takes.
+            keep(appender, log, None).map_err(|error| {
+                appender.opened().and_then(|writer| writer.require_role_for(kind).err()).unwrap_or(error)
+            })
+        })?;
         if kept.added > 0 {
             screen::tell(format!("Imported {} as {}, under the policy {}", resolved.argument, kept.name, kept.policy));
         }

@@ -1,13 +1,13 @@
 use super::Exit;
 use super::check::{denominator, draw_labels, draw_scores};
 use super::context::Context;
-use super::resolve::Resolved;
+use super::resolve::{Place, Resolved};
 use super::screen::{self, DIM, DOUBT, Screen, clip};
 use crate::audit::{self, Coverage, Labels, Score};
 use crate::error::Result;
 use crate::evidence::{Absence, Call, Event, Grade, Identity, Item, Label, Layer, Manifest, Response, Want, json};
 use crate::ledger::{Baseline, Opening, Replayer, StoredRun};
-use crate::proof::{Kind, RunId};
+use crate::proof::{Authority, Entry, Kind, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -53,10 +53,11 @@ struct Provenance {
     /// By the author's own clock.
     time: String,
     record: u64,
-    policy: String,
-    policy_owner: String,
+    /// Null in a bundle, which carries neither policies nor holds.
+    policy: Option<String>,
+    policy_owner: Option<String>,
     tags: Vec<String>,
-    held: bool,
+    held: Option<bool>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -90,7 +91,13 @@ impl Arguments {
         }
         let check = audit::check(&run);
         let shown = ShownRun {
-            provenance: resolved.stored().map(provenance).transpose()?,
+            provenance: match &resolved.place {
+                Place::Files(_) => None,
+                Place::Ledger(run) => Some(provenance(run)?),
+                Place::Bundle(run) => {
+                    Some(Provenance::signed(run.id, run.opening.clone(), &run.entry, run.bundle.authority())?)
+                }
+            },
             baseline: resolved.baseline.clone(),
             notes: check.findings.iter().map(|finding| &finding.message).chain(&check.notes).cloned().collect(),
             run: check.run,
@@ -105,18 +112,32 @@ impl Arguments {
     }
 }
 
+impl Provenance {
+    /// What the run's opening record shows by itself.
+    fn signed(id: RunId, opening: Opening, entry: &Entry, authority: &Authority) -> Result<Self> {
+        Ok(Self {
+            id,
+            opening,
+            author: authority.member(entry.author)?.name.clone(),
+            time: screen::time(entry.time),
+            record: entry.index,
+            policy: None,
+            policy_owner: None,
+            tags: entry.tags.split_whitespace().map(Into::into).collect(),
+            held: None,
+        })
+    }
+}
+
 fn provenance(run: &StoredRun) -> Result<Provenance> {
-    let policy = run.ledger.policy(run.policy_index()?)?;
+    let (policy, authority) = (run.ledger.policy(run.policy_index()?)?, run.ledger.authority());
+    let opening = Opening { sources: run.sources()?, ..run.opening.clone() };
     Ok(Provenance {
-        id: run.id,
-        opening: Opening { sources: run.sources()?, ..run.opening.clone() },
-        author: run.ledger.authority().member(run.entry.author)?.name.clone(),
-        time: screen::time(run.entry.time),
-        record: run.entry.index,
-        policy: policy.name,
-        policy_owner: policy.owner,
+        policy: Some(policy.name),
+        policy_owner: Some(policy.owner),
         tags: policy.tags,
-        held: run.ledger.authority().is_held(Some(run.id)),
+        held: Some(authority.is_held(Some(run.id))),
+        ..Provenance::signed(run.id, opening, &run.entry, authority)?
     })
 }
 
@@ -151,7 +172,7 @@ impl ShownCase {
         {
             Some((run, number)) => {
                 let mut replayer = Replayer::new(run.ledger.authority(), want);
-                let is_wanted = |entry: &crate::proof::Entry| {
+                let is_wanted = |entry: &Entry| {
                     Replayer::needs(entry.kind, want) && (entry.subject == Some(number) || entry.kind == Kind::CALL)
                 };
                 run.each_record(&is_wanted, &mut |records| take(replayer.items(&records)?))?;
@@ -172,16 +193,10 @@ fn draw_run(screen: &mut Screen, shown: &ShownRun) {
             from.opening.how.name(),
             format!("by {} at {} by their own clock (record {})", from.author, from.time, from.record),
         );
-        screen.field(
-            "policy",
-            format!(
-                "{}, owned by {}; tags: {}{}",
-                from.policy,
-                from.policy_owner,
-                from.tags.join(", "),
-                if from.held { "; under a legal hold" } else { "" }
-            ),
-        );
+        if let Some((policy, owner)) = from.policy.as_ref().zip(from.policy_owner.as_ref()) {
+            let held = if from.held == Some(true) { "; under a legal hold" } else { "" };
+            screen.field("policy", format!("{policy}, owned by {owner}; tags: {}{held}", from.tags.join(", ")));
+        }
         from.opening.sources.iter().take(4).for_each(|digest| screen.field("source", digest.to_string()));
         from.opening.parents.iter().for_each(|parent| screen.field("repeats", parent.short()));
         from.opening.bundle.iter().for_each(|digest| screen.field("of bundle", digest.to_string()));

@@ -3,11 +3,12 @@ use super::screen::{self, BAD, BOLD, DOUBT, GOOD, Screen};
 use super::{Exit, bar};
 use crate::error::{At, Error, Fault, Result};
 use crate::import::{self, read_text};
-use crate::ledger::{Key, Ledger, Trust, Verification, VerifyStatus};
+use crate::ledger::{How, Key, Ledger, Trust, Verification, VerifyStatus};
 use crate::proof::merkle::sha256;
 use crate::proof::{Checkpoint, Kind, Receipt};
 use crate::publish::{Bundle, anchor, is_bundle};
 use crate::store::Location;
+use crate::words::quoted;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -146,12 +147,13 @@ fn read_checkpoint(given: &str) -> Result<Checkpoint> {
 
 /// Adds to a ledger's verification whether a harness's files are in it, byte for byte.
 fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verification> {
-    let files = match import::find(path, &context.hints) {
+    let (logs, files) = match import::find(path, &context.hints) {
         Ok(logs) => {
-            Vec::from_iter(logs.into_iter().flat_map(|log| log.files).collect::<std::collections::BTreeSet<_>>())
+            let files: std::collections::BTreeSet<_> = logs.iter().flat_map(|log| log.files.clone()).collect();
+            (logs, Vec::from_iter(files))
         }
         // A file that was changed until it no longer parses is simply not in the ledger.
-        Err(_) if path.is_file() => vec![path.into()],
+        Err(_) if path.is_file() => (Vec::new(), vec![path.into()]),
         Err(error) => return Err(error),
     };
     report.subject = path.display().to_string();
@@ -181,10 +183,23 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
                 ))
                 .hint("import it again"),
             ),
-            Err(None) => report.add(Error::failed(format!(
-                "{} is not in the ledger: it was changed, or never imported",
-                file.display()
-            ))),
+            Err(None) => {
+                let events = || logs.iter().filter(|log| log.format == "events" && log.files.contains(&file));
+                let is_named = |name: &String| events().any(|log| log.part.as_ref().is_none_or(|part| part == name));
+                let appended = runs.iter().rfind(|run| run.opening.how == How::Appended && is_named(&run.opening.name));
+                report.add(match appended.map(|run| &run.opening.name) {
+                    Some(run) => Error::unestablished(format!(
+                        "`evl append` keeps events and no digest of their file, so {} cannot be matched byte for byte to an appended run, such as {run}",
+                        file.display()
+                    ))
+                    .hint(format!(
+                        "compare their content with: evl diagnose {} {}",
+                        quoted(&file.display().to_string()),
+                        quoted(run)
+                    )),
+                    None => Error::failed(format!("{} is not in the ledger: it was changed, or never imported", file.display())),
+                });
+            }
         }
     }
     Ok(report)

@@ -64,8 +64,9 @@ impl Ledger {
         for run in runs.iter().filter(|run| family.contains(&run.id)) {
             let plan = run.plan_erasure(selection)?;
             if !plan.targets.is_empty() && self.authority().is_held(Some(run.id)) {
+                let holds = self.holds()?.into_iter().filter(|held| held.is_none_or(|held| held == run.id));
                 return Err(Error::failed(format!("run {} is under a legal hold", run.opening.name))
-                    .hint("an owner lifts it with `evl hold --lift`"));
+                    .hint(self.how_to_lift(holds)?));
             }
             plans.extend((run.id == selection.run || !plan.targets.is_empty()).then_some(plan));
         }

@@ -1,10 +1,46 @@
 //! Who may write and who may read: admitting, rotating and revoking keys, holds, and sharing data keys.
 
 use super::writer::wrapping;
-use super::{Draft, Key, Writer};
+use super::{Draft, Key, Ledger, Writer};
 use crate::error::{At, Error, Result};
 use crate::proof::{Kind, Member, PublicKey, Role, RunId, Signer, control};
+use crate::words::{quoted, some_of};
 use std::collections::BTreeSet;
+
+impl Ledger {
+    /// The legal holds in force. None stands for the whole ledger.
+    pub(crate) fn holds(&self) -> Result<BTreeSet<Option<RunId>>> {
+        let mut holds = BTreeSet::new();
+        for index in self.authority().records() {
+            let record = self.record(*index)?;
+            if record.entry.kind == Kind::HOLD {
+                let (run, control::Hold { held }) = (record.entry.run, record.control()?);
+                _ = if held { holds.insert(run) } else { holds.remove(&run) };
+            }
+        }
+        Ok(holds)
+    }
+
+    /// What a hold is on, in words.
+    pub(crate) fn name_of_held(&self, held: Option<RunId>) -> Result<String> {
+        let Some(id) = held else { return Ok("the whole ledger".into()) };
+        Ok(self.run(id)?.map_or(id.short(), |run| run.opening.name))
+    }
+
+    /// The commands that lift `holds`, as a hint.
+    pub(super) fn how_to_lift(&self, holds: impl IntoIterator<Item = Option<RunId>>) -> Result<String> {
+        let command = |held: Option<RunId>| {
+            let run = if held.is_some() { quoted(&self.name_of_held(held)?) + " " } else { String::new() };
+            Ok(format!("`evl hold {run}--lift --reason TEXT`"))
+        };
+        let commands = holds.into_iter().map(command).collect::<Result<Vec<_>>>()?;
+        Ok(match commands.len() {
+            0 => "nothing in this ledger is held".into(),
+            1 => format!("an owner lifts the hold in force with {}", commands[0]),
+            _ => format!("an owner lifts the holds in force with {}", some_of(commands)),
+        })
+    }
+}
 
 impl Writer {
     pub(crate) fn admit(&mut self, key: &PublicKey, name: Option<&str>, role: Role) -> Result<u64> {
@@ -46,8 +82,8 @@ impl Writer {
 
     /// Replaces this machine's own key. The old one stays on disk and trusted, since other ledgers may know only it.
     pub(crate) fn rotate_own(&mut self) -> Result<PublicKey> {
-        let (member, home) = (self.member()?.clone(), self.ledger.home.clone());
         self.require_role_for(Kind::ADMIT)?;
+        let (member, home) = (self.member()?.clone(), self.ledger.home.clone());
         if home.has_given_signer() {
             return Err(Error::input("the key comes from EVL_SIGNING_KEY, so evl cannot replace it")
                 .hint("make a new key, then: evl key rotate NAME --to KEY"));
@@ -67,6 +103,14 @@ impl Writer {
 
     pub(crate) fn hold(&mut self, run: Option<RunId>, held: bool, reason: &str) -> Result<u64> {
         self.require_role_for(Kind::HOLD)?;
+        let holds = self.ledger.holds()?;
+        if !held && !holds.contains(&run) {
+            return Err(Error::input(format!(
+                "there is no hold on {} itself, so none was lifted",
+                self.ledger.name_of_held(run)?
+            ))
+            .hint(self.ledger.how_to_lift(holds)?));
+        }
         let reason = self.reason(reason, run)?;
         Ok(self.commit(&[Draft::control(Kind::HOLD, &control::Hold { held }).about(run, None), reason])?.start)
     }

@@ -88,6 +88,11 @@ impl Writer {
     }
 
     pub(crate) fn member(&self) -> Result<&crate::proof::Member> {
+        self.member_needing(Role::Recorder)
+    }
+
+    /// `role` is the one to ask for, should the key not be admitted.
+    fn member_needing(&self, role: Role) -> Result<&crate::proof::Member> {
         let (authority, key) = (self.ledger.authority(), self.signer.public());
         authority.active().find(|member| member.key.is(key)).ok_or_else(|| {
             let standing = if authority.members().any(|member| member.key.is(key)) {
@@ -96,13 +101,13 @@ impl Writer {
                 "is not admitted to"
             };
             Error::failed(format!("the key {} {standing} this ledger", key.name()))
-                .hint(format!("an owner can run: evl key admit '{key}' --role recorder"))
+                .hint(format!("an owner can run: evl key admit '{key}' --role {}", role.name()))
         })
     }
 
     /// Refuses early, before any work, what the commit itself would refuse.
     pub(crate) fn require_role_for(&self, kind: Kind) -> Result<()> {
-        let member = self.member()?;
+        let member = self.member_needing(kind.role())?;
         match member.role >= kind.role() {
             true => Ok(()),
             false => Err(Error::failed(format!(
@@ -174,8 +179,12 @@ impl Writer {
     }
 
     fn append(&mut self, drafts: &[Draft]) -> Result<Appended> {
-        let (author, signer) =
-            if self.ledger.size() == 0 { (0, self.signer.clone()) } else { (self.member()?.admitted, self.signer()?) };
+        let role = drafts.iter().map(|draft| draft.kind.role()).max().unwrap_or(Role::Recorder);
+        let (author, signer) = if self.ledger.size() == 0 {
+            (0, self.signer.clone())
+        } else {
+            (self.member_needing(role)?.admitted, self.signer()?)
+        };
         let (first, time) = (self.ledger.size(), jiff::Timestamp::now().as_millisecond().max(0) as u64);
         let (mut authority, control_tags) = (self.ledger.authority().latest(), Arc::<str>::from("control"));
         let entry = |(index, draft): (u64, &Draft)| {

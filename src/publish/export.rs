@@ -45,7 +45,7 @@ pub fn write_bundle(
     seed: Option<u64>,
     path: &Path,
 ) -> Result<Bundled> {
-    let (baseline, signer) = (&frozen.baseline, writer.signer()?);
+    let baseline = &frozen.baseline;
     let runs: BTreeSet<_> = baseline.runs.iter().map(|run| run.id).collect();
     let is_released = require_permission(writer.ledger(), &runs, disclosure)?;
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -58,7 +58,7 @@ pub fn write_bundle(
         )
         .about(None, Some(frozen.entry.index))])?;
     }
-    let ledger = writer.ledger();
+    let (ledger, signer) = (writer.ledger(), writer.signer()?);
     let claims = Claims {
         baseline: baseline.name.clone(),
         origin: ledger.checkpoint().origin.clone(),
@@ -242,23 +242,42 @@ impl Exporter<'_> {
         Ok(record)
     }
 
-    /// Tracebacks and server errors quote paths and addresses. A case's own text may too, and is left alone.
+    /// Tracebacks, server errors, graders and notes quote paths and addresses. A case's own text may too, and is left alone.
     fn names_a_place(&self, record: &Record) -> Result<bool> {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-            let path = r#"(?:["\s='(]|\\n|file://)/(?:home|Users|root|srv|tmp|var|mnt|opt|usr|work\w*|data|scratch|private)/|[A-Z]:\\\\Users|File \\+"/"#;
+            let path = r#"(?:["\s='(\[<`,:]|\\[nt]|file://)/(?:home|Users|root|srv|tmp|var|mnt|opt|usr|work\w*|data|scratch|private)/|[A-Z]:\\\\Users|File \\+"/"#;
             Regex::new(&format!(r"(?-u){path}|://(?:localhost|127\.|10\.|192\.168\.)")).expect("a fixed pattern")
         });
-        let content = record.content()?.unwrap_or_default();
-        let error = match record.entry.kind {
-            _ if self.places.iter().any(|place| memchr::memmem::find(&content, place.as_bytes()).is_some()) => {
-                return Ok(true);
-            }
-            Kind::RAW | Kind::CALL => return Ok(PLACE.is_match(&content)),
-            Kind::RESPONSE if memchr::memmem::find(&content, b"\"error\"").is_some() => Event::parse(&content)?.1,
-            _ => return Ok(false),
+        // What a failed program prints is never the case's text, so any address or absolute path in it counts.
+        static IN_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?-u)://|host=|(?:^|[\s"'=(\[<`,:])(?:~?/[\w.@-]+/|~/|[A-Za-z]:\\)"#)
+                .expect("a fixed pattern")
+        });
+        let is_placed = |failure: &Option<String>| {
+            failure
+                .as_ref()
+                .is_some_and(|text| IN_FAILURE.is_match(text.as_bytes()) || PLACE.is_match(&json::to_vec(text)))
         };
-        Ok(
-            matches!(error, Event::Response(response) if response.error.as_ref().is_some_and(|error| error.contains("://") || error.contains("host=") || PLACE.is_match(&json::to_vec(error)))),
-        )
+        let content = record.content()?.unwrap_or_default();
+        let holds = |text: &str| memchr::memmem::find(&content, text.as_bytes()).is_some();
+        Ok(match record.entry.kind {
+            _ if self.places.iter().any(|place| holds(place)) => true,
+            Kind::RAW | Kind::CALL | Kind::NOTE => PLACE.is_match(&content),
+            Kind::GRADE_DETAIL => {
+                PLACE.is_match(&content)
+                    || matches!(Event::parse(&content)?.1, Event::Grade(grade) if grade.score.is_none() && is_placed(&grade.reason))
+            }
+            Kind::RESPONSE if holds("\"error\"") => {
+                matches!(Event::parse(&content)?.1, Event::Response(response) if is_placed(&response.error))
+            }
+            // A grader's command line is kept among the prompts.
+            Kind::WORDING if holds("\"command\"") => {
+                let values: Vec<serde_json::Value> = record.json()?;
+                let graders = values.iter().filter_map(|value| value.as_array()).flatten();
+                let mut words = graders.filter_map(|grader| grader["command"].as_array()).flatten();
+                words.any(|word| is_placed(&word.as_str().map(Into::into)))
+            }
+            _ => false,
+        })
     }
 }

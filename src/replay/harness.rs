@@ -1,8 +1,10 @@
 //! Runs a user's harness, unchanged, against a server of ours.
 
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
 use crate::wire::{Listener, Playback, stop_signal};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::sync::Arc;
 
 /// A command, and what points it at our server. With no command, the server runs until it is stopped.
@@ -16,6 +18,24 @@ pub struct Harness {
 }
 
 impl Harness {
+    /// Refuses a program that is not there or cannot be run, before anything is recorded in its name.
+    pub fn require_program(&self) -> Result<()> {
+        let Some(program) = self.command.first() else { return Ok(()) };
+        let can_run =
+            |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        let (is_found, problem) = match std::env::var_os("PATH") {
+            _ if program.contains('/') => (can_run(Path::new(program)), "is no executable file"),
+            Some(folders) => (
+                std::env::split_paths(&folders).any(|folder| can_run(&folder.join(program))),
+                "is no program on the PATH",
+            ),
+            None => return Ok(()),
+        };
+        is_found.then_some(()).ok_or_else(|| {
+            Error::input(format!("`{program}` {problem}, so nothing was recorded")).hint("check the command after --")
+        })
+    }
+
     /// Waits for the command's exit status, or for a signal. `ready` is called once a signal can be caught.
     pub async fn run(&self, ready: impl FnOnce()) -> Result<Option<u8>> {
         let stopped = stop_signal()?;

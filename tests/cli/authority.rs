@@ -64,3 +64,22 @@ fn an_openssh_key_signs_and_decrypts() {
     owner.run(&["check", "monday"]).exits(1).says("locked");
     owner.with("EVL_AGE_IDENTITY", "id").ok(&["check", "monday"]);
 }
+
+#[test]
+fn a_key_that_is_not_admitted_is_told_the_role_that_it_needs() {
+    let (owner, monday) = (User::new(), fixture("monday"));
+    owner.append(&run_of("r", "m", &[0.0]));
+    owner.ok(&["freeze", "r", "--name", "b"]);
+    let newcomer = owner.colleague("new");
+    for (command, role) in [
+        (&["import", &monday][..], "recorder"),
+        (&["label", "r", "--case", "c0", "format"], "reviewer"),
+        (&["label", &monday, "--case", "a03", "format"], "reviewer"),
+        (&["freeze", "r", "--name", "c"], "reviewer"),
+        (&["freeze", &monday, "--name", "c"], "reviewer"),
+        (&["hold", "--reason", "x"], "owner"),
+        (&["bundle", "b", "-o", "b.zip", "--release"], "owner"),
+    ] {
+        newcomer.run(command).exits(1).says(&format!("--role {role}"));
+    }
+}

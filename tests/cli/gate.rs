@@ -184,3 +184,10 @@ fn rules_that_nothing_could_fail_are_refused() {
         user.run(&["gate", "results.json", "--rules", "rules.toml"]).exits(2);
     }
 }
+
+#[test]
+fn the_example_rules_fit_the_logs_of_either_harness() {
+    for run in ["monday", "lm-eval/base"] {
+        User::new().ok(&["gate", &fixture(run), "--rules", &repository("policies/gate-example.toml")]);
+    }
+}

@@ -239,3 +239,32 @@ fn no_shared_log_is_falsely_redacted() {
         assert!(runs["runs"].as_array().unwrap().iter().all(|run| run["redacted"] == 0), "{runs:#}");
     }
 }
+
+#[test]
+fn only_a_hold_that_was_placed_can_be_lifted() {
+    let user = User::new();
+    user.append(&run_of("r", "m", &[1.0]));
+    let (erase, of_run) = (["erase", "r", "--reason", "x", "--yes"], "`evl hold r --lift --reason TEXT`");
+    let (lift_all, lift_run) = (["hold", "--lift", "--reason", "x"], ["hold", "r", "--lift", "--reason", "x"]);
+    user.run(&lift_run).exits(2).says("nothing in this ledger is held");
+    user.ok(&["hold", "r", "--reason", "dispute"]);
+    let before = user.stored();
+    user.run(&erase).exits(1).says(of_run);
+    user.run(&lift_all).exits(2).says("no hold on the whole ledger").says(of_run);
+    assert_eq!(user.stored(), before);
+    user.ok(&["hold", "--reason", "audit"]);
+    user.ok(&lift_run).says("still held: the whole ledger");
+    user.run(&lift_run).exits(2);
+    user.run(&erase).exits(1).says("`evl hold --lift --reason TEXT`");
+    user.ok(&lift_all);
+    user.ok(&erase);
+}
+
+#[test]
+fn a_policy_check_takes_the_recipient_that_it_asks_for() {
+    let user = User::new();
+    let made = user.colleague("reader").ok(&["key", "generate", "--age"]).stdout;
+    let recipient = made.split_whitespace().find(|word| word.starts_with("age1")).unwrap();
+    user.run(&["policy", "check", "confidential"]).exits(2).says("--recipient");
+    user.ok(&["policy", "check", "confidential", "--recipient", recipient]).says("1 recipient");
+}

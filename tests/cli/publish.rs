@@ -236,3 +236,57 @@ fn a_report_has_seven_sections_and_keeps_labels_beside_scores() {
     let samples = |seed| user.json(&["report", "thursday", "--seed", seed])["runs"][0]["samples"].clone();
     assert!(samples("1") == samples("1") && samples("1") != samples("2"));
 }
+
+#[test]
+fn no_path_from_a_grader_or_a_note_goes_into_a_bundle() {
+    let user = User::new();
+    user.append(&run_of("r", "m", &[0.0, 0.0, 0.0]));
+    user.write(
+        "grade.sh",
+        r#"case $(cat) in
+            *'question 0'*) echo 'File "/home/ada/grade.py", line 3' >&2; exit 1;;
+            *'question 1'*) echo '/lustre/ada/judge: not found' >&2; exit 127;;
+            *) echo '{"score": 0, "reason": "wrong and/or late, 1/2"}';;
+        esac"#,
+    );
+    user.ok(&["regrade", "r", "--name", "judged", "--", "sh", "-c", "sh grade.sh /home/ada/rubric --strict"]);
+    user.ok(&["label", "judged", "--case", "c2", "format", "--note", "see /home/ada/notes"]);
+    user.ok(&["freeze", "judged", "--name", "base", "--disposition", "repair"]);
+    user.ok(&["bundle", "base", "-o", "b.zip", "--release"]).says("2 grade-detail");
+    for text in ["/home/ada/grade.py", "/lustre/ada", "/home/ada/rubric", "/home/ada/notes"] {
+        assert!(user.disk_holds(text) && !bundle_holds(&user, "b.zip", text), "{text}");
+    }
+    assert!(bundle_holds(&user, "b.zip", "wrong and/or late"));
+    user.ok(&["verify", "b.zip"]);
+}
+
+#[test]
+fn a_bundle_alone_names_its_recorder_and_refuses_what_takes_a_ledger() {
+    let owner = User::new();
+    owner.ok(&["init", "--name", "eval-team"]);
+    publish(&owner, &fixture("monday"));
+    let stranger = stranger(&owner);
+    stranger.ok(&["trust", "owner.vkey"]);
+    stranger.ok(&["show", "b.zip"]).says("imported by eval-team at 20");
+    for command in [
+        &["prove", "b.zip", "--case", "a03"][..],
+        &["log", "--run", "b.zip"],
+        &["label", "b.zip", "--case", "a03", "format"],
+        &["freeze", "b.zip", "--name", "mine"],
+        &["erase", "b.zip", "--reason", "x"],
+        &["hold", "b.zip", "--reason", "x"],
+    ] {
+        assert!(!stranger.run(command).exits(2).says("is a bundle").stderr.contains("evl import"));
+    }
+    assert!(!owner.path("strangers-ledger").exists() && !owner.path("home-stranger/signing.key").exists());
+    owner.ok(&["prove", "b.zip", "--case", "a03"]);
+}
+
+#[test]
+fn a_contract_is_not_said_to_hold_above_an_inconclusive_verdict() {
+    let user = User::new();
+    user.ok(&["freeze", &fixture("monday"), "--name", "base"]);
+    user.ok(&["bundle", "base", "-o", "b.zip", "--scores-only"]);
+    let shown = user.ok(&["diagnose", "b.zip", &fixture("monday")]).says("not enough: INCONCLUSIVE");
+    assert!(!shown.stdout.contains("holds."));
+}

@@ -129,3 +129,14 @@ fn mirror_copies_what_is_new_carries_erasures_and_refuses_a_fork() {
     user.run(&["mirror", "stale", "backup"]).exits(1).says("never merges");
     user.run(&["mirror", "backup", "stale"]).exits(1).says("never merges");
 }
+
+#[test]
+fn an_appended_file_is_neither_verified_nor_called_changed() {
+    let user = User::new();
+    user.write("ev.jsonl", run_of("r", "m", &[1.0]));
+    user.write("other.jsonl", run_of("s", "m", &[1.0]));
+    user.ok(&["append", "ev.jsonl"]);
+    user.run(&["verify", "ev.jsonl"]).exits(3).says("no digest of their file").says("evl diagnose ev.jsonl r");
+    user.ok(&["diagnose", "ev.jsonl", "r", "--exit-code"]);
+    user.run(&["verify", "other.jsonl"]).exits(1).says("never imported");
+}

@@ -308,3 +308,18 @@ fn a_log_gains_its_calls_and_erasing_a_case_reaches_them() {
     assert!(!user.disk_holds(question));
     user.ok(&["verify"]);
 }
+
+#[test]
+fn a_mistyped_harness_costs_no_name_and_a_new_ledger_is_announced_first() {
+    let (user, mock) = (User::new(), Mock::model(|_, reply| reply.say("hello")));
+    let record =
+        |harness: &[&str]| user.run(&[&["record", "--upstream", &mock.url, "--name", "typo", "--"], harness].concat());
+    user.write("plain.txt", "");
+    for program in ["nosuchharness", "./plain.txt"] {
+        record(&[program]).exits(2).says("nothing was recorded");
+    }
+    assert!(!user.path(".evl").exists());
+    let said = record(&["sh", "-c", "printf working >&2"]).exits(0).stderr;
+    assert!(said.starts_with("Made a ledger") && said.matches("Made a").count() == 1, "{said}");
+    assert!(said.contains("working\nKept"), "{said}");
+}
