@@ -146,27 +146,35 @@ fn overlapped(mut input: Input, appender: &mut Appender, stored: &mut u64) -> Re
     let (sender, batches) = sync_channel(2);
     // Not joined: after an error it may be waiting for input that never comes.
     std::thread::spawn(move || while sender.send(input.next()).is_ok() {});
-    let (mut pending, mut bytes) = (Parsed::default(), 0);
+    let (mut pending, mut bytes, mut started) = (Parsed::default(), 0, 0);
     while !pending.is_last {
         // A file or a pipe that is being written at full speed pauses for less than this; a live harness for more.
-        let patience = std::time::Duration::from_millis(if pending.events.is_empty() { 3_600_000 } else { 20 });
+        let is_settled = pending.events.is_empty() && *stored == started;
+        let patience = std::time::Duration::from_millis(if is_settled { 3_600_000 } else { 20 });
         let arrived = batches.recv_timeout(patience).ok();
         let is_idle = arrived.is_none();
         if let Some(Parsed { lines, events, error, is_last }) = arrived {
-            error.map_or(Ok(()), Err)?;
+            if let Some(error) = error {
+                return appender.finish_items().inspect(|()| *stored = started).and(Err(error));
+            }
             bytes += events.iter().filter_map(|(_, item)| item.line.as_ref()).map(Vec::len).sum::<usize>();
             pending.lines.extend(lines);
             pending.events.extend(events);
             pending.is_last = is_last;
         }
-        if let Some(&last) = pending.lines.last().filter(|_| is_idle || pending.is_last || bytes >= BATCH_BYTES * 3 / 2)
-        {
-            appender
-                .append_items(std::mem::take(&mut pending.events))
-                .at(format_args!("from line {}", pending.lines[0]))?;
-            (*stored, bytes) = (last, 0);
-            pending.lines.clear();
-        }
+        let is_pause = is_idle || pending.is_last;
+        let outcome = match pending.lines.last().filter(|_| is_pause || bytes >= BATCH_BYTES * 3 / 2) {
+            Some(&last) => {
+                let outcome = appender.start_items(std::mem::take(&mut pending.events), || *stored = started);
+                (started, bytes) = (last, 0);
+                pending.lines.clear();
+                outcome
+            }
+            None => Ok(()),
+        };
+        outcome
+            .and_then(|()| if is_pause { appender.finish_items().inspect(|()| *stored = started) } else { Ok(()) })
+            .at(format_args!("from line {}", *stored + 1))?;
     }
     Ok(())
 }

@@ -38,6 +38,21 @@ pub struct Appender {
     /// In order of first use.
     kept: Vec<Kept>,
     places: HashMap<RunId, usize>,
+    /// What [`Self::start_items`] prepared and has yet to commit.
+    started: Option<Ready>,
+}
+
+/// Records of one run that only wait to be committed.
+struct Ready {
+    id: RunId,
+    name: String,
+    groups: Vec<Group>,
+}
+
+impl Ready {
+    fn new(intake: &mut Intake, items: Vec<Item>) -> Result<Self> {
+        Ok(Self { groups: intake.prepare(items)?, id: intake.id, name: intake.name.clone() })
+    }
 }
 
 impl Appender {
@@ -52,6 +67,7 @@ impl Appender {
             open: HashMap::new(),
             kept: Vec::new(),
             places: HashMap::new(),
+            started: None,
         })
     }
 
@@ -107,13 +123,57 @@ impl Appender {
         for (name, places, items) in by_run {
             let close = items.iter().position(|item| item.event == Event::Close);
             let mut intake = self.open.remove(&name).expect("admitted above");
-            let added = self.add(&mut intake, items, false).and_then(|mut own| {
+            let added = Ready::new(&mut intake, items).and_then(|ready| self.add(ready, false)).and_then(|mut own| {
                 close.into_iter().try_for_each(|at| self.close(&mut intake).map(|index| own[at] = index)).map(|()| own)
             });
             self.open.extend(close.is_none().then_some((name, intake)));
             places.into_iter().zip(added?).for_each(|(place, index)| indexes[place] = index);
         }
         Ok(indexes)
+    }
+
+    /// As [`Self::append_items`], except that the events may not be durable until the next call, or until
+    /// [`Self::finish_items`]. Calls `earlier_are_durable` once that is true of all the events before these.
+    pub(crate) fn start_items(
+        &mut self,
+        events: Vec<(String, Item)>,
+        earlier_are_durable: impl FnOnce(),
+    ) -> Result<()> {
+        let is_plain = |(name, item): &(String, Item)| {
+            *name == events[0].0 && !matches!(item.event, Event::Label(_) | Event::Close)
+        };
+        let only_run = events.first().filter(|_| events.iter().all(is_plain));
+        let Some((name, mut intake)) = only_run.and_then(|(name, _)| self.open.remove_entry(name)) else {
+            self.finish_items()?;
+            earlier_are_durable();
+            return self.append_items(events).map(drop);
+        };
+        let (earlier, items) = (self.started.take(), events.into_iter().map(|(_, item)| item).collect());
+        let next = self.add_while_preparing(earlier, false, &mut intake, items);
+        self.open.insert(name, intake);
+        self.started = Some(next.inspect(|_| earlier_are_durable())??);
+        Ok(())
+    }
+
+    pub(crate) fn finish_items(&mut self) -> Result<()> {
+        self.started.take().map_or(Ok(()), |ready| self.add(ready, false).map(drop))
+    }
+
+    /// A commit is one thread's work and then a wait for the disk, so the other cores prepare the next meanwhile.
+    /// The outer result is that of the commit.
+    fn add_while_preparing(
+        &mut self,
+        earlier: Option<Ready>,
+        skip_known: bool,
+        intake: &mut Intake,
+        items: Vec<Item>,
+    ) -> Result<Result<Ready>> {
+        let Some(earlier) = earlier else { return Ok(Ready::new(intake, items)) };
+        std::thread::scope(|scope| {
+            let next = scope.spawn(|| Ready::new(intake, items));
+            self.add(earlier, skip_known)?;
+            Ok(next.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
     }
 
     /// Appends events to a run that is already in the ledger.
@@ -233,9 +293,9 @@ impl Appender {
         })
     }
 
-    /// Commits `items`, and returns the index of each. With `skip_known`, those that the ledger has are passed over.
-    fn add(&mut self, intake: &mut Intake, items: Vec<Item>, skip_known: bool) -> Result<Vec<u64>> {
-        let (id, mut groups) = (intake.id, intake.prepare(items)?.into_iter().peekable());
+    /// Commits events, and returns the index of each. With `skip_known`, those that the ledger has are passed over.
+    fn add(&mut self, Ready { id, name, groups }: Ready, skip_known: bool) -> Result<Vec<u64>> {
+        let mut groups = groups.into_iter().peekable();
         let mut indexes = Vec::with_capacity(groups.len());
         while groups.peek().is_some() {
             let (mut drafts, mut starts) = (Vec::<Draft>::new(), Vec::new());
@@ -252,7 +312,7 @@ impl Appender {
                     starts.iter().find(|(position, _)| !skip_known || (*position >= tally.count && !tally.is_closed));
                 skipped = first_new.map_or(drafts.len(), |(_, start)| *start);
                 match tally.is_closed && drafts[skipped..].iter().any(|draft| draft.kind.is_part_of_run()) {
-                    true => Err(closed(&intake.name)),
+                    true => Err(closed(&name)),
                     false => Ok(drafts[skipped..].into()),
                 }
             })?;
@@ -342,7 +402,7 @@ impl Appender {
                     sender.send(items).map_err(|_| Error::environment("the writer stopped"))
                 })
             });
-            let (mut reader, mut pending, mut is_closed) = (Some(reader), Vec::new(), false);
+            let (mut reader, mut pending, mut ready, mut is_closed) = (Some(reader), Vec::new(), None, false);
             while reader.is_some() {
                 match batches.recv() {
                     Ok(items) => pending.extend(items),
@@ -369,8 +429,9 @@ impl Appender {
                 if self.kept[self.places[&intake.id]].closed {
                     return Ok(());
                 }
-                self.add(intake, std::mem::take(&mut pending), true)?;
+                ready = Some(self.add_while_preparing(ready.take(), true, intake, std::mem::take(&mut pending))??);
             }
+            ready.map(|ready| self.add(ready, true)).transpose()?;
             taken.iter_mut().filter(|_| is_closed).try_for_each(|intake| self.close(intake).map(drop))
         });
         match (outcome, taken) {
