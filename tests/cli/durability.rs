@@ -86,3 +86,18 @@ fn a_disk_that_takes_no_more_gives_exit_4_and_loses_nothing() {
     user.ok(&["import", "long.jsonl"]);
     user.ok(&["check", "long"]);
 }
+
+#[test]
+fn an_append_that_stops_midway_names_exactly_the_lines_that_it_kept() {
+    let response =
+        |case| json!({"kind": "response", "run": "r", "task": "t", "case": case, "output": "x".repeat(1000)});
+    let events = lines((0..16_000).map(response));
+    for (limit, ending, code) in [("unlimited", "not json\n", 2), ("12000", "", 4)] {
+        let user = User::new();
+        user.write("events.jsonl", format!("{events}{ending}"));
+        let script = format!("trap '' XFSZ; ulimit -f {limit}; exec {} append events.jsonl", env!("CARGO_BIN_EXE_evl"));
+        let output = Output::from(user.program("bash", &["-c", &script]).output().unwrap()).exits(code);
+        let kept = user.ok(&["export", "r"]).stdout.lines().count();
+        output.says(&format!("lines 1 to {kept} are in the ledger"));
+    }
+}
