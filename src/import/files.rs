@@ -72,7 +72,8 @@ impl Files {
                     Err(error) => return error.at(file.path.display()),
                 }
             }
-            [file] if file.is_named => "unknown format".into(),
+            [file] if file.start.starts_with(b"[") => "a JSON array; events and tables take one object a line".into(),
+            [file] if file.is_named => format!("unknown format, which begins `{}`", file.first_words()),
             files => format!("unknown format in all {} data file(s), such as {}", files.len(), files[0].name()),
         };
         Error::input(problem).at(self.root.display())
@@ -97,6 +98,11 @@ impl File {
 
     pub fn name(&self) -> &str {
         self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    fn first_words(&self) -> String {
+        let line = self.start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        crate::words::clip(&crate::privacy::scrub_str(&String::from_utf8_lossy(line)), 40)
     }
 
     pub fn folder(&self) -> &Path {

@@ -65,6 +65,9 @@ pub struct Layout {
     /// None for JSONL.
     delimiter: Option<u8>,
     header_row: usize,
+    /// The header has a space after each delimiter, so that space is no part of a cell.
+    is_spaced: bool,
+
     /// As written.
     pub columns: Vec<String>,
 }
@@ -80,16 +83,16 @@ impl Layout {
                 .filter_map(|line| json::parse::<std::collections::BTreeMap<String, serde::de::IgnoredAny>>(line).ok());
             let columns =
                 Vec::from_iter(rows.flat_map(|row| row.into_keys()).collect::<std::collections::BTreeSet<_>>());
-            return passes(&columns).then_some(Self { delimiter: None, header_row: 0, columns });
+            return passes(&columns).then_some(Self { delimiter: None, header_row: 0, is_spaced: false, columns });
         }
         let attempt = |delimiter: u8| {
             let rows = reader(start, delimiter).into_byte_records().map_while(Result::ok).filter(|row| !is_blank(row));
-            let names = |row: csv::ByteRecord| {
+            let names = |row: &csv::ByteRecord| {
                 row.iter().map(|name| String::from_utf8_lossy(name).trim().to_owned()).collect::<Vec<_>>()
             };
-            let (header_row, columns) =
-                rows.take(TITLE_ROWS_MAX).map(names).enumerate().find(|(_, columns)| passes(columns))?;
-            Some(Self { delimiter: Some(delimiter), header_row, columns })
+            let (header_row, header) = rows.take(TITLE_ROWS_MAX).enumerate().find(|(_, row)| passes(&names(row)))?;
+            let is_spaced = header.iter().skip(1).all(|name| name.starts_with(b" "));
+            Some(Self { delimiter: Some(delimiter), header_row, is_spaced, columns: names(&header) })
         };
         b",;\t|"
             .iter()
@@ -160,6 +163,7 @@ impl Layout {
         }
         let cell = |bytes| {
             std::str::from_utf8(bytes)
+                .map(|text| text.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(text))
                 .map_err(|_| Error::input("the text is not UTF-8").hint("save the file as \"CSV UTF-8\""))
         };
         let cells = self

@@ -15,6 +15,7 @@ use columns::Columns;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
+use unicode_normalization::UnicodeNormalization;
 
 struct Table {
     path: PathBuf,
@@ -34,7 +35,9 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
         let columns = Columns::of(&layout.columns, &hints).at(file.path.display())?;
         let mut table = Table { path: file.path, layout, columns, first_trial: 0 };
         let (mut models, mut counts_from_zero) = (BTreeSet::new(), false);
+        let mut spellings = HashMap::new();
         table.each_row(|row| {
+            table.require_one_spelling(&row, &mut spellings)?;
             counts_from_zero |= table.whole_number(&row, "trial")? == Some(0);
             models.extend((!table.is_total(&row)).then(|| table.text(&row, "model")));
             Ok(())
@@ -85,6 +88,20 @@ impl Table {
             }
             number => Ok(number.map(|number| number as u32)),
         }
+    }
+
+    /// `Sums` among `sums` would silently become another task.
+    fn require_one_spelling(&self, row: &Row, seen: &mut HashMap<(&'static str, String), String>) -> Result<()> {
+        for field in ["task", "model", "metric"] {
+            let Some(name) = self.text(row, field) else { continue };
+            let folded = name.nfkc().collect::<String>().trim_end_matches('.').to_lowercase();
+            let first = seen.entry((field, folded)).or_insert_with(|| name.clone());
+            if *first != name {
+                return Err(Error::input(format!("the {field} {name:?} was spelled {first:?} before"))
+                    .hint("spell it one way, or give the two clearly different names"));
+            }
+        }
+        Ok(())
     }
 
     /// A spreadsheet's closing row, which would otherwise count as a case.

@@ -26,6 +26,7 @@ fn a_table_as_people_save_it_gives_the_clean_result() {
         CLEAN.replace(',', ";").replace('.', ","),
         CLEAN.replace("id,question", " ID ,Question").replace("0.5", "50%"),
         format!("Results for May\n,,,,\n{}", CLEAN.replace("\nb", "\n\nb")),
+        CLEAN.replace(',', ", "),
         format!("{CLEAN}Total,,,,1.5\n"),
     ];
     for bytes in variants.map(String::into_bytes).into_iter().chain([utf16]) {
@@ -45,6 +46,7 @@ fn a_doubtful_table_is_refused_with_its_cause() {
     check("id,score\na,1\na,0\n", &[]).exits(2).says("also on line 2");
     check("id,score\na,\"1,234\"\n", &[]).exits(2).says("not clearly one number");
     check("task,id,score\nsums,a,1\n,b,0\n", &[]).exits(2).says("line 3: `task` is empty");
+    check("task,id,score\nsums,a,1\nSums.,b,0\n", &[]).exits(2).says("was spelled");
     check(CLEAN, &["--column", "target=gold"]).exits(2).says("no column is called `gold`");
 }
 
