@@ -142,6 +142,9 @@ struct Folder {
 /// The means of each instance's statistics, by task, case and trial.
 type Measures = HashMap<(CaseRef, u32), BTreeMap<String, f64>>;
 
+/// The requests of one trial, parsed and as received.
+type Requests = ((CaseRef, u32), Vec<State>, Vec<Clean<'static>>);
+
 pub fn find(files: &mut Files) -> Result<Vec<Log>> {
     let own = files.claim(|file| FILES.contains(&file.name()) && file.folder().join(FILES[0]).is_file());
     let paths: BTreeSet<_> = own.iter().map(|file| file.folder().to_owned()).collect();
@@ -171,7 +174,7 @@ fn tell(run: &[Folder], want: Want, sink: &mut Sink) -> Result<()> {
         let plain =
             folder.stats.iter().filter(|stat| stat.name.perturbation.is_none() && stat.name.sub_split.is_none());
         let mut by_task = files::split(plain, |stat| folder.task(stat.name.split.as_deref(), None));
-        measures.keys().for_each(|(case, _)| drop(by_task.entry(case.task.clone()).or_default()));
+        measures.keys().for_each(|(case, _)| _ = by_task.entry(case.task.clone()).or_default());
         let graded: BTreeSet<_> = measures.values().flat_map(BTreeMap::keys).collect();
         for (task, stats) in by_task {
             let mean = |name: &str| stats.iter().find(|stat| stat.name.name == name).and_then(|stat| stat.mean);
@@ -287,8 +290,8 @@ impl Folder {
 
     /// Returns how many prompts HELM cut.
     fn tell_cases(&self, measures: &Measures, teller: &mut Teller) -> Result<u64> {
-        let (mut open, mut cut) = (None::<((CaseRef, u32), Vec<State>, Vec<Clean>)>, 0);
-        let mut finish = |open: Option<((CaseRef, u32), Vec<State>, Vec<Clean>)>| {
+        let (mut open, mut cut) = (None::<Requests>, 0);
+        let mut finish = |open: Option<Requests>| {
             let Some((key, states, pieces)) = open else { return Ok(()) };
             cut += u64::from(states.iter().any(|state| state.prompt_truncated));
             let none = BTreeMap::new();

@@ -2,14 +2,15 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import anthropic
 import openai
 
 QUESTION = "What is the capital of France?"
-ASK = {"model": "smol", "messages": [{"role": "user", "content": QUESTION}], "max_tokens": 12}
+ASK: dict[str, Any] = {"model": "smol", "messages": [{"role": "user", "content": QUESTION}], "max_tokens": 12}
 chat, claude = openai.OpenAI(), anthropic.Anthropic()
-events = {"model": "smol", "input": QUESTION, "max_output_tokens": 16}
+events: dict[str, Any] = {"model": "smol", "input": QUESTION, "max_output_tokens": 16}
 said = [
     chat.chat.completions.create(**ASK).choices[0].message.content,
     "".join(chunk.choices[0].delta.content or "" for chunk in chat.chat.completions.create(**ASK, stream=True)),

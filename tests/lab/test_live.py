@@ -56,7 +56,9 @@ def serving(command, ready, env=None):
 
 def llama(weights="q8_0", *more):
     options = f"--alias smol --host 127.0.0.1 --port {PORT} --api-key {KEY} -c 4096 -np 4 -t 1 --offline --no-ui"
-    return serving([LAB / "llama/bin/llama-server", "-m", LAB / f"models/{weights}.gguf", *options.split(), *more], "/health")
+    return serving(
+        [LAB / "llama/bin/llama-server", "-m", LAB / f"models/{weights}.gguf", *options.split(), *more], "/health"
+    )
 
 
 def lm_eval(out, url="{url}", system="You are a helpful assistant.", limit=20):
@@ -68,11 +70,30 @@ def lm_eval(out, url="{url}", system="You are a helpful assistant.", limit=20):
 
 def inspect(out, url="{url}"):
     options = "--model openai-api/local/smol --temperature 0 --max-tokens 20 --max-connections 1 --display none"
-    return [LAB / "venv-inspect/bin/inspect", "eval", "lab.py", *options.split(), "--model-base-url", url, "--log-dir", out]
+    return [
+        LAB / "venv-inspect/bin/inspect",
+        "eval",
+        "lab.py",
+        *options.split(),
+        "--model-base-url",
+        url,
+        "--log-dir",
+        out,
+    ]
 
 
 def record(name, harness, **options):
-    evl("record", "--upstream", f"{URL}/v1", "--name", name, "--logs", f"logs/{name}", "--", *harness(f"logs/{name}", **options))
+    evl(
+        "record",
+        "--upstream",
+        f"{URL}/v1",
+        "--name",
+        name,
+        "--logs",
+        f"logs/{name}",
+        "--",
+        *harness(f"logs/{name}", **options),
+    )
 
 
 def expect(a, b, verdict, layers):
@@ -84,7 +105,9 @@ def expect(a, b, verdict, layers):
 
 def mean(run):
     scores = [score for score in evl("check", run)["scores"] if not score["is_suite"]]
-    return sum(score["score"] * score["cases"]["scored"] for score in scores) / sum(s["cases"]["scored"] for s in scores)
+    return sum(score["score"] * score["cases"]["scored"] for score in scores) / sum(
+        s["cases"]["scored"] for s in scores
+    )
 
 
 def harnesses_score_the_same_directly_recorded_and_played_back():
@@ -121,7 +144,11 @@ def ollama_shows_a_swap():
 
 
 def replay_reproduces_and_sees_a_swap():
-    for weights, run, verdict in [("q8_0", "lm", "reproduced"), ("q8_0", "logs/inspect-direct", "reproduced"), ("q4_0", "lm", "changed")]:
+    for weights, run, verdict in [
+        ("q8_0", "lm", "reproduced"),
+        ("q8_0", "logs/inspect-direct", "reproduced"),
+        ("q4_0", "lm", "changed"),
+    ]:
         with llama(weights):
             found = evl("replay", run, "--to", URL)
         print(f"replay of {run} on {weights}: {found['summary']}", flush=True)
@@ -129,7 +156,11 @@ def replay_reproduces_and_sees_a_swap():
 
 
 def isolate_agrees_with_the_single_changes():
-    for name, options in [("messages", {"system": PIRATE}), ("decoding", {"limit": 7}), ("both", {"system": PIRATE, "limit": 7})]:
+    for name, options in [
+        ("messages", {"system": PIRATE}),
+        ("decoding", {"limit": 7}),
+        ("both", {"system": PIRATE, "limit": 7}),
+    ]:
         with llama():
             record(name, lm_eval, **options)
     with llama():
@@ -142,7 +173,16 @@ def isolate_agrees_with_the_single_changes():
 
 def the_official_clients_work_through_the_proxy():
     with llama():
-        evl("record", "--upstream", f"{URL}/v1", "--name", "clients", "--", LAB / "venv-inspect/bin/python", "clients.py")
+        evl(
+            "record",
+            "--upstream",
+            f"{URL}/v1",
+            "--name",
+            "clients",
+            "--",
+            LAB / "venv-inspect/bin/python",
+            "clients.py",
+        )
     responses = [event for event in evl("export", "clients") if event["kind"] == "response"]
     print(f"clients: {[response['output'] for response in responses]}", flush=True)
     assert [response["output"] for response in responses] == json.loads(Path("said.json").read_text())

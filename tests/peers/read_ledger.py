@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import cbor2
 import zstandard
@@ -17,24 +18,25 @@ FIELDS = "version index previous time kind flags run subject author policy tags 
 ADMIT, ERASURE, DATA_KEY, RESPONSE = 64, 67, 70, 8
 
 
-def sha256(data):
+def sha256(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def root(leaves):
+def root(leaves: list[bytes]) -> bytes:
     if len(leaves) == 1:
         return leaves[0]
     split = 1 << (len(leaves) - 1).bit_length() - 1
     return sha256(b"\x01" + root(leaves[:split]) + root(leaves[split:]))
 
 
-def content(body):
+def content(body: bytes) -> bytes:
     return zstandard.decompress(body[17:]) if body[16] == 1 else body[17:]
 
 
-def read(ledger, trusted):
+def read(ledger: str, trusted: str) -> list[tuple[dict[str, Any], bytes]]:
     data = b"".join(path.read_bytes() for path in sorted(Path(ledger, "segments").iterdir()))
-    stream, leaves, keys, records = io.BytesIO(data), [], {}, []
+    leaves: list[bytes] = []
+    stream, keys, records = io.BytesIO(data), {}, []
     while header := stream.read(32):
         magic, first, count, entries_length, note_length, _ = struct.unpack(">4sQIIIQ", header)
         assert magic == b"evl1" and first == len(leaves)
@@ -59,8 +61,8 @@ def read(ledger, trusted):
     return records
 
 
-def main(ledger, trusted, identity):
-    records, data_keys, erased = read(ledger, trusted), {}, set()
+def main(ledger: str, trusted: str, identity: str) -> None:
+    records, data_keys, erased = read(ledger, trusted), {}, set[int]()
     for entry, body in records:
         if entry["kind"] == ERASURE:
             erased.update(index for span in cbor2.loads(content(body))["targets"] for index in range(*span))
