@@ -96,6 +96,16 @@ fn promptfoo_columns_are_runs_repeats_are_trials_and_only_errors_are_errors() {
 }
 
 #[test]
+fn promptfoo_names_a_model_as_other_harnesses_do() {
+    let user = User::new();
+    assert!(
+        !changed_layers(&user.json(&["diagnose", &fixture("promptfoo/base"), &fixture("monday")])).contains(&"model")
+    );
+    user.edited("promptfoo/base", "elsewhere", "openai:chat:smol", "azure:chat:smol");
+    assert_eq!(changed_layers(&user.json(&["diagnose", &fixture("promptfoo/base"), "elsewhere"])), ["model"]);
+}
+
+#[test]
 fn a_batch_is_joined_by_id_and_an_unanswered_request_is_missing() {
     let ask = |id: &str| json!({"custom_id": id, "url": "/v1/chat/completions", "body": {"model": "m", "messages": [{"role": "user", "content": id}]}});
     let answer = |id: &str, status: u16| {

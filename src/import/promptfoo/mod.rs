@@ -59,6 +59,16 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
     Ok(logs)
 }
 
+/// `openai:chat:smol` is the model `smol`, as other harnesses name it, by way of `openai:chat`.
+fn split_provider(id: &str) -> (&str, &str) {
+    let Some((_, rest)) = id.split_once(':').filter(|(_, rest)| !rest.starts_with("//")) else { return ("", id) };
+    let model = ["chat:", "completion:", "responses:", "messages:"]
+        .iter()
+        .find_map(|api| rest.strip_prefix(api))
+        .unwrap_or(rest);
+    (&id[..id.len() - model.len() - 1], model)
+}
+
 /// Reads a summary object, and returns it without its rows or any other copy of the cases.
 fn read_summary(walk: &mut Walk, depth: u8, rows: &mut dyn FnMut(Batch) -> Result<()>) -> Result<Vec<u8>> {
     let mut members = Vec::new();
@@ -177,7 +187,11 @@ impl Survey {
             [only] => Some(*only),
             _ => listed.first().filter(|entry| listed.len() == 1 && provider.id.is_none() && !entry.is_null()),
         };
-        settings.set(Model, "id", provider.id.clone().or_else(|| id_of(entry?)));
+        if let Some(id) = provider.id.clone().or_else(|| id_of(entry?)) {
+            let (route, model) = split_provider(&id);
+            settings.set(Model, "id", model);
+            settings.set(Model, "route", route);
+        }
         settings.set(Model, "revision", NOT_OBSERVABLE);
         let options = column.config.as_object().or_else(|| entry?["config"].as_object());
         for (name, value) in options.into_iter().flatten() {
