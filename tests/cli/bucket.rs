@@ -3,7 +3,10 @@
 mod minio;
 
 use crate::durability::{append_in_step, assert_each_once};
+use crate::replay::{doubles, evaluator, run_on};
 use crate::support::*;
+use crate::wire::client::Serving;
+use crate::wire::mock::Mock;
 use minio::Minio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -116,6 +119,23 @@ fn the_usual_commands_work_on_a_bucket() {
     stranger.ok(&["verify", "--trust", &user.key()]);
     stranger.pipe(&["append"], &marked_run("uninvited")).exits(1).says("not admitted");
     assert!(!user.path(".evl").exists() && !user.path("s3:").exists());
+}
+
+#[test]
+#[ignore = "needs minio"]
+fn the_commands_that_call_a_model_work_on_a_bucket() {
+    let (minio, mock) = (Minio::start(), Mock::model(doubles));
+    let user = minio.for_user(evaluator());
+    run_on(&user, &mock, "ran");
+    user.ok(&["replay", "ran", "--to", &mock.url, "--name", "again"]);
+    assert_eq!(user.json(&["diagnose", "ran", "again"])["verdict"], "reproduced");
+    let recorder = Serving::recording(&user, &mock.url, "wire");
+    let answer = recorder.ask("What is twice 4?").rest();
+    assert!(recorder.stop() == 0 && answer.body.contains("It is 8"));
+    let player = Serving::start(&user, &["playback", "wire"]);
+    assert_eq!(player.ask("What is twice 4?").rest(), answer);
+    assert_eq!(player.stop(), 0);
+    user.ok(&["verify"]);
 }
 
 #[test]

@@ -50,6 +50,10 @@ impl Minio {
 
     /// Someone whose ledger is `s3://team/ledger`.
     pub fn user(&self) -> User {
+        self.for_user(User::new())
+    }
+
+    pub fn for_user(&self, user: User) -> User {
         let url = format!("http://{}", self.address);
         let variables = [
             ("EVL_LEDGER", "s3://team/ledger"),
@@ -59,7 +63,7 @@ impl Minio {
             ("AWS_ACCESS_KEY_ID", ACCESS_KEY),
             ("AWS_SECRET_ACCESS_KEY", SECRET_KEY),
         ];
-        variables.iter().fold(User::new(), |user, (name, value)| user.with(name, value))
+        variables.iter().fold(user, |user, (name, value)| user.with(name, value))
     }
 
     /// The body of the answer, if the request succeeded.
