@@ -35,9 +35,8 @@ impl Ledger {
     pub fn verify(&self, also_trusted: &[&str]) -> Result<Verification> {
         let mut trust = Trust::of(&self.home)?;
         also_trusted.iter().try_for_each(|key| trust.add(key))?;
-        let mut report = ledger::Ledger::verify_at(&self.location, &self.home, &trust, None)?;
-        crate::publish::anchor::check(&mut report, None);
-        Ok(report)
+        let report = ledger::Ledger::verify_at(&self.location, &self.home, &trust, None)?;
+        Ok(crate::publish::anchor::concluded(report, None))
     }
 
     /// Reads a run by its name, or by at least six characters of its id.

@@ -75,7 +75,8 @@ pub fn gate(run: &Run, rules: &Rules, baseline: Option<&Reference>) -> Result<De
     let mut suites = run.manifest.suites.clone();
     suites.extend(rules.suites.clone());
     let mut gate = Gate { run, rules, tally: Tally::of(run), suites, checks: Vec::new(), notes: Vec::new() };
-    let configured = rules.task_rules();
+    let configured: Vec<_> =
+        rules.task_rules().into_iter().map(|(name, rule)| (run.manifest.task_named(name), rule)).collect();
     let mut tasks = configured.iter().map(|(name, rule)| gate.task(name, rule)).collect::<Result<Vec<_>>>()?;
     gate.soundness(&configured);
     let score = gate.average(&tasks)?;

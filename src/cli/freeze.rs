@@ -78,6 +78,13 @@ impl Arguments {
             return Err(Error::input(format!("run {} was never closed, so it could still change", run.name))
                 .hint("append its close event, or finish its import"));
         }
+        if run.manifest.test_double && self.disposition == Disposition::Usable {
+            return Err(Error::failed(format!(
+                "run {} came from a test double, so it is no baseline for a model",
+                run.name
+            ))
+            .hint("run it against a server, or pass --disposition repair"));
+        }
         let check = audit::check(run);
         let is_written_down = |class: audit::Class| {
             self.caveat.iter().any(|caveat| {

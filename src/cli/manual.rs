@@ -77,6 +77,7 @@ const SCHEMAS: &[Entry] = &[
     ("policy", of::<privacy::Policy>),
     ("rules", of::<audit::Rules>),
     ("eval", of::<crate::replay::Eval>),
+    ("error", of::<screen::Failure>),
     ("diagnose", of::<diagnose::Diagnosed>),
     ("check", of::<audit::Check>),
     ("gate", of::<gate::Gated>),

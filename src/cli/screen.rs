@@ -139,7 +139,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 pub fn print_error(error: &Error, as_json: bool) {
     let error = Error { message: scrub_str(&error.message), hint: error.hint.as_deref().map(scrub_str), ..*error };
     if as_json {
-        _ = print_json(&serde_json::json!({"error": error, "exit": error.fault as u8}));
+        _ = print_json(&Failure { error: error.clone(), exit: error.fault as u8 });
     }
     let mut screen = Screen::default();
     for (at, line) in error.message.lines().enumerate() {
@@ -147,4 +147,11 @@ pub fn print_error(error: &Error, as_json: bool) {
     }
     error.hint.iter().for_each(|hint| screen.item(BOLD, " hint: ", hint));
     screen.print_aside();
+}
+
+/// What any command prints under `--json` when it cannot finish.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Failure {
+    error: Error,
+    exit: u8,
 }

@@ -39,7 +39,7 @@ impl Arguments {
             bar::while_reading("verifying", None, || Ledger::verify_at(location, &context.home, &trust, since.as_ref()))
         };
         let roots = self.tsa_root.as_deref().map(super::bundle::read_roots).transpose()?;
-        let mut report = match &self.target {
+        let report = match &self.target {
             None => ledger(&context.location)?,
             Some(path) if path.join("segments").is_dir() || path.starts_with("s3:") => ledger(&Location::new(path))?,
             Some(path) if since.is_some() && (is_bundle(path) || starts_with(path, "c2sp.org/")?) => {
@@ -53,12 +53,7 @@ impl Arguments {
             Some(path) if starts_with(path, "c2sp.org/")? => self.proof(context, path, &trust)?,
             Some(path) => log(context, path, ledger(&context.location)?)?,
         };
-        if report.status != VerifyStatus::Failed {
-            anchor::check(&mut report, roots.as_ref());
-        }
-        if report.status == VerifyStatus::Failed {
-            report.claims = Default::default();
-        }
+        let report = anchor::concluded(report, roots.as_ref());
         context.print(&report, draw)?;
         Ok([None, Some(Fault::Unestablished), Some(Fault::Failed)][report.status as usize])
     }

@@ -238,6 +238,14 @@ impl Manifest {
         self.tasks.keys().chain(planned.into_iter().flat_map(|planned| planned.keys()))
     }
 
+    /// The task behind a longer spelling of its name, as `humaneval` is behind `humaneval:3shot`. Else `name` itself.
+    pub fn task_named<'a>(&'a self, name: &'a str) -> &'a str {
+        match self.task_tags.get(name).map(Vec::as_slice) {
+            Some([task]) if name.starts_with(&format!("{task}:")) => task,
+            _ => name,
+        }
+    }
+
     pub fn add_follows(&mut self, field: &str, roots: &[&str]) {
         self.follows.entry(field.into()).or_default().extend(roots.iter().map(|root| root.to_string()));
     }

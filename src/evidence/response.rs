@@ -179,6 +179,30 @@ impl Response {
         self.status != Status::Ok || self.is_truncated() || self.cached || has_ties
     }
 
+    /// What was asked, without any answer.
+    pub fn question(self) -> Self {
+        Self::new("", "").about(self)
+    }
+
+    /// This answer, to what `case` asks.
+    pub fn about(self, case: Self) -> Self {
+        Self {
+            task: case.task,
+            case: case.case,
+            native_id: case.native_id,
+            position: case.position,
+            document: case.document,
+            input: case.input,
+            choices: case.choices,
+            target: case.target,
+            messages: case.messages,
+            prompt: case.prompt,
+            group: case.group,
+            segments: case.segments,
+            ..self
+        }
+    }
+
     /// How the trial ended, without any of its text.
     pub fn bare(&self) -> Self {
         Self {

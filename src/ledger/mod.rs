@@ -101,10 +101,6 @@ impl Ledger {
     pub(crate) fn authority(&self) -> &Authority {
         &self.state.authority
     }
-
-    pub(crate) fn home(&self) -> &Home {
-        &self.home
-    }
 }
 
 #[cfg(test)]

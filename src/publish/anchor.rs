@@ -86,8 +86,19 @@ pub fn stamp(checkpoint: &Checkpoint, url: &str, roots: Option<&Roots>) -> Resul
     token.require_signed(roots).map(|()| (anchor, token.time))
 }
 
+/// Ends a verification with its time-stamps. One that failed claims nothing.
+pub fn concluded(mut report: Verification, roots: Option<&Roots>) -> Verification {
+    if report.status != VerifyStatus::Failed {
+        check(&mut report, roots);
+    }
+    if report.status == VerifyStatus::Failed {
+        report.claims = Default::default();
+    }
+    report
+}
+
 /// Adds to `report` what its anchors show. Their checkpoints are known to be of the ledger.
-pub fn check(report: &mut Verification, roots: Option<&Roots>) {
+fn check(report: &mut Verification, roots: Option<&Roots>) {
     let anchors = std::mem::take(&mut report.anchors);
     let (mut is_dated, mut unrooted) = (false, None);
     for (size, anchor) in &anchors {

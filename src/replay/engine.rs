@@ -137,40 +137,8 @@ impl Execution<'_> {
                     return Err(Error::environment(format!("{} cannot be reached", client.upstream.describe()))
                         .hint("run the same command again to resume"));
                 }
-                let Response {
-                    output,
-                    steps,
-                    finish,
-                    status,
-                    error_class,
-                    error,
-                    cached,
-                    usage,
-                    latency_ms,
-                    observed,
-                    ..
-                } = answer;
-                let retries = calls.len() as u32 - 1;
-                let case = job.case.clone();
-                items.extend(self.graded(
-                    Response {
-                        trial,
-                        output,
-                        steps,
-                        finish,
-                        status,
-                        error_class,
-                        error,
-                        cached,
-                        retries,
-                        usage,
-                        latency_ms,
-                        observed,
-                        calls,
-                        ..case
-                    },
-                    redacted,
-                )?);
+                let (retries, case) = (calls.len() as u32 - 1, job.case.clone());
+                items.extend(self.graded(Response { trial, retries, calls, ..answer.about(case) }, redacted)?);
                 crate::progress::advance(1);
                 write(items)
             })

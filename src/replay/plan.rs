@@ -213,34 +213,7 @@ fn job(response: Response, call: Option<&Call>, settings: &Settings) -> Result<J
         .input_tokens
         .zip(response.usage.output_tokens)
         .map(|(input, output)| input.saturating_add(output));
-    let Response {
-        task,
-        case,
-        native_id,
-        position,
-        document,
-        input,
-        choices,
-        target,
-        messages,
-        prompt,
-        group,
-        segments,
-        ..
-    } = response;
-    let case = Response {
-        native_id,
-        position,
-        document,
-        input,
-        choices,
-        target,
-        messages,
-        prompt,
-        group,
-        segments,
-        ..Response::new(task, case)
-    };
+    let case = response.question();
     Ok(Job { case, dialect: dialect.ok_or("its call is in no known dialect")?, path, body, tokens, scripted: None })
 }
 

@@ -236,7 +236,8 @@ fn the_interval_alone_says_what_is_beyond_chance() {
     user.ok(&["diagnose", &base, &fixture("lm-eval/prompt-and-max-tokens")])
         .says("Beyond chance (the interval leaves out 0, each taken alone): lab_suite.");
     user.ok(&["regrade", &fixture("monday"), "--", "sh", "-c", "grep -q Paris && echo 1 || echo 0"])
-        .says("each taken alone): lab_arith, lab_capitals.");
+        .says("each taken alone): lab_arith, lab_capitals.")
+        .says("Allowing for 2 tasks (Holm): none.");
     user.append(&(run_of("a", "m", &passing(5, 12)) + &run_of("b", "n", &passing(2, 12))));
     user.ok(&["diagnose", "a", "b"]).says(
         "every interval includes 0. t can detect a true change of 0.37; to detect one of 0.250 it would need 26 cases.",

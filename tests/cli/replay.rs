@@ -54,6 +54,9 @@ fn assert_divided(isolation: &Value, shares: &[(&str, f64)], interaction: f64, r
 fn the_double_gives_every_ending_and_cannot_pass_a_gate() {
     let user = evaluator();
     user.ok(&["run", "eval.toml", "--double"]).says("say nothing about a live model");
+    user.run(&["freeze", user.json(&["runs"])["runs"][0]["name"].as_str().unwrap(), "--name", "v1"])
+        .exits(1)
+        .says("test double");
     user.ok(&["regrade", "doubling", "--grader", "exact", "--name", "laundered"]);
     for run in ["doubling", "laundered"] {
         user.run(&["gate", run, "--tasks", "doubling", "--min", "0.5"]).exits(3).says("test double");

@@ -217,7 +217,15 @@ fn chance(screen: &mut Screen, diagnosis: &Diagnosis, all: bool) {
     let beyond = some_of(rows().filter(|row| row.is_beyond_chance()).map(name));
     if !beyond.is_empty() {
         let each = if rows().count() > 1 { ", each taken alone" } else { "" };
-        return screen.item(DIM, "  ", format!("Beyond chance (the interval leaves out 0{each}): {beyond}."));
+        let tested: Vec<_> = rows().filter(|row| row.p_holm.is_some()).collect();
+        let standing = some_of(tested.iter().copied().filter(|row| row.p_holm < Some(0.05)).map(name));
+        let holm = match tested.len() {
+            0 | 1 => String::new(),
+            tasks => {
+                format!(" Allowing for {tasks} tasks (Holm): {}.", if standing.is_empty() { "none" } else { &standing })
+            }
+        };
+        return screen.item(DIM, "  ", format!("Beyond chance (the interval leaves out 0{each}): {beyond}.{holm}"));
     }
     let size = |row: &&Comparison| row.difference.map_or(0.0, f64::abs);
     let moved = || rows().filter(|row| size(row) > 0.0);
