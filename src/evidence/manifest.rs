@@ -86,6 +86,10 @@ const CIRCUMSTANCES: [&str; 9] = [
     "trials",
 ];
 
+/// An address is easy to guess from its digest, and lies outside every identity, so it is concealed with a salt.
+const ADDRESSES: [&str; 3] = ["host", "endpoint", "base_url"];
+const SALTED: &str = "salted_sha256";
+
 impl Settings {
     pub fn layer(&self, layer: Layer) -> &Fields {
         [&self.task, &self.messages, &self.template, &self.model, &self.decoding, &self.runtime, &self.evaluator]
@@ -250,12 +254,12 @@ impl Manifest {
         self.follows.entry(field.into()).or_default().extend(roots.iter().map(|root| root.to_string()));
     }
 
-    /// The settings declared for `task`. Unset values and removed credentials are in no identity.
+    /// The settings declared for `task`. Unset values, removed credentials and withheld addresses are left out.
     pub fn declared(&self, task: &str) -> Settings {
         let mut settings = self.settings.clone_without_plan();
         settings.overlay(self.tasks.get(task).map(|spec| spec.settings.clone()).unwrap_or_default());
         for fields in settings.maps_mut() {
-            fields.retain(|_, value| !value.is_null() && value != "[redacted]");
+            fields.retain(|_, value| !value.is_null() && value != "[redacted]" && value.get(SALTED).is_none());
         }
         for name in CIRCUMSTANCES {
             settings.circumstances.extend(settings.runtime.remove_entry(name));
@@ -295,7 +299,13 @@ impl Manifest {
     pub fn conceal(&mut self) -> (Vec<Value>, Vec<Value>) {
         let (mut wording, mut local) = (BTreeMap::new(), BTreeMap::new());
         for (layer, field, value) in self.values_mut() {
-            let is_site = is_local(value) || (layer.is_none() && ["host", "endpoint", "base_url"].contains(&field));
+            if layer.is_none() && ADDRESSES.contains(&field) && *value != NOT_OBSERVABLE {
+                let original = json!([hex::encode(rand::random::<[u8; 16]>()), value.take()]);
+                *value = json!({SALTED: Digest::of_value(&original)});
+                local.insert(Digest::of_value(&original), original);
+                continue;
+            }
+            let is_site = is_local(value);
             if let Some(original) = conceal(layer, value, is_site) {
                 if is_site { &mut local } else { &mut wording }.insert(Digest::of_value(&original), original);
             }
@@ -308,6 +318,10 @@ impl Manifest {
         for (_, _, value) in self.values_mut() {
             if let Some(original) = concealed(value).and_then(|digest| originals.get(&digest)) {
                 *value = original.clone();
+            } else if let Some(salted) =
+                Digest::deserialize(&value[SALTED]).ok().and_then(|digest| originals.get(&digest))
+            {
+                *value = salted[1].clone();
             }
         }
     }

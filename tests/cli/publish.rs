@@ -122,6 +122,19 @@ fn a_scores_only_bundle_holds_no_prompt_response_or_note() {
 }
 
 #[test]
+fn a_guess_at_a_bundles_endpoint_cannot_be_confirmed() {
+    let user = User::new();
+    user.ok(&["import", &fixture("monday"), "--policy", "public"]);
+    user.ok(&["freeze", "monday", "--name", "v1"]);
+    user.ok(&["bundle", "v1", "-o", "v1.zip"]);
+    let endpoint = "http://127.0.0.1:18432/v1";
+    user.ok(&["export", "monday"]).says(endpoint);
+    assert!(!bundle_holds(&user, "v1.zip", &hex::encode(<sha2::Sha256 as sha2::Digest>::digest(endpoint))));
+    let diagnosis = user.json(&["diagnose", "v1.zip", &fixture("monday"), "--strict"]);
+    assert_eq!(diagnosis["verdict"], "reproduced");
+}
+
+#[test]
 fn no_other_run_address_or_local_path_goes_into_a_bundle() {
     let (user, mock) = (evaluator(), Mock::model(doubles));
     user.append(&run_of("a-private-run", "a-private-model", &[1.0]));
