@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import harnesses
 import scale
 import table
 import wide
@@ -21,6 +22,7 @@ SECTIONS = {
         wide.one_record_commits,
         wide.many_cases,
         wide.importers,
+        harnesses.other_importers,
     ],
     "scale": [scale.ten_million],
     "s3": [scale.bucket],
