@@ -96,6 +96,18 @@ fn promptfoo_columns_are_runs_repeats_are_trials_and_only_errors_are_errors() {
 }
 
 #[test]
+fn stripped_promptfoo_text_is_an_evidence_gap_and_never_equal() {
+    let row = |test: u64| {
+        let (prompt, response) = (json!({"raw": "[prompt stripped]"}), json!({"output": "[output stripped]"}));
+        json!({"testIdx": test, "provider": {"id": "m"}, "vars": {}, "prompt": prompt, "response": response, "success": true})
+    };
+    let user = User::new();
+    user.write("rows.jsonl", lines((0..3).map(row)));
+    user.run(&["check", "rows.jsonl"]).exits(1).says("no raw output was kept for 3 cases");
+    assert_eq!(user.json(&["diagnose", "rows.jsonl", "rows.jsonl"])["verdict"], "inconclusive");
+}
+
+#[test]
 fn promptfoo_names_a_model_as_other_harnesses_do() {
     let user = User::new();
     assert!(

@@ -4,6 +4,10 @@ use crate::evidence::{Digest, Grade, Message, Response, Usage, json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+/// What the `PROMPTFOO_STRIP_*` settings leave in place of the text. It must never compare as equal text.
+const STRIPPED_PROMPT: &str = "[prompt stripped]";
+const STRIPPED_OUTPUT: &str = "[output stripped]";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
@@ -104,7 +108,13 @@ impl Row {
 
     /// Equal for the repeats of one test.
     pub fn test(&self) -> Digest {
-        Digest::of_value(&json!([self.vars, self.test_case.description, self.test_case.assert]))
+        let has_vars = self.vars.as_object().is_some_and(|vars| !vars.is_empty());
+        let content = match () {
+            () if has_vars => &self.vars,
+            () if self.prompt.raw == STRIPPED_PROMPT => &self.test_idx.into(),
+            () => &self.prompt.raw,
+        };
+        Digest::of_value(&json!([content, self.test_case.description, self.test_case.assert]))
     }
 
     pub fn into_trial(self, task: &str, case: u64, trial: u32) -> (Response, Vec<Grade>) {
@@ -132,7 +142,9 @@ impl Row {
             ..Response::new(task, case.to_string())
         };
         let turns = self.prompt.raw.as_str().and_then(|raw| json::parse::<Vec<Message>>(raw.as_bytes()).ok());
-        response.messages = turns.unwrap_or_else(|| vec![Message::new("user", self.prompt.raw)]);
+        if self.prompt.raw != STRIPPED_PROMPT {
+            response.messages = turns.unwrap_or_else(|| vec![Message::new("user", self.prompt.raw)]);
+        }
         let kinds: Vec<_> = assertions.iter().filter_map(|assertion| assertion["type"].as_str()).collect();
         response.observe("evaluator.assertions", (!kinds.is_empty()).then(|| kinds.join("+")));
         // `error` also holds the reason for a plain failed assertion.
@@ -141,6 +153,7 @@ impl Row {
         if let Some(error) = reply.error.or(self.error).filter(|_| is_error) {
             response.fail(json::into_text(error));
         }
+        response.output.take_if(|output| output == STRIPPED_OUTPUT);
         let reason = self.grading_result.and_then(|grading| grading.reason).map(json::into_text);
         let mut grades = vec![Grade { reason, ..response.grade("pass", Some(f64::from(self.success))) }];
         grades.extend(self.score.map(|score| response.grade("score", Some(score))));
