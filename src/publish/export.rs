@@ -229,7 +229,8 @@ impl Exporter<'_> {
             let values: Vec<serde_json::Value> = record.json()?;
             let texts = values
                 .iter()
-                .filter_map(|value| value.as_str())
+                // An address is stored after its salt.
+                .filter_map(|value| value.get(1).unwrap_or(value).as_str())
                 .map(|text| text.split_once("://").map_or(text, |(_, rest)| rest.split('/').next().unwrap_or(rest)));
             self.places.extend(texts.filter(|text| text.len() >= 6).map(str::to_owned));
         }

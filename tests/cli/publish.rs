@@ -135,6 +135,18 @@ fn a_guess_at_a_bundles_endpoint_cannot_be_confirmed() {
 }
 
 #[test]
+fn a_record_that_quotes_the_runs_own_endpoint_is_withheld() {
+    let user = User::new();
+    let manifest = r#"{"kind":"manifest","run":"r","circumstances":{"endpoint":"https://gpu7.corp.example/v1"}}"#;
+    user.append(&format!("{manifest}\n{}", run_of("r", "m", &[0.0])));
+    let case = user.ok(&["export", "r", "--csv"]).stdout.lines().nth(1).unwrap().split(',').nth(1).unwrap().to_owned();
+    user.ok(&["label", "r", "--case", &case, "uncertain", "--note", "gpu7.corp.example was slow"]);
+    user.ok(&["freeze", "r", "--name", "v1"]);
+    user.ok(&["bundle", "v1", "-o", "v1.zip", "--release"]);
+    assert!(!bundle_holds(&user, "v1.zip", "gpu7.corp.example"));
+}
+
+#[test]
 fn no_other_run_address_or_local_path_goes_into_a_bundle() {
     let (user, mock) = (evaluator(), Mock::model(doubles));
     user.append(&run_of("a-private-run", "a-private-model", &[1.0]));
