@@ -106,11 +106,14 @@ impl Table {
 
     /// A spreadsheet's closing row, which would otherwise count as a case.
     fn is_total(&self, row: &Row) -> bool {
-        let is_word = |cell: &serde_json::Value| {
-            let word = cell.as_str().unwrap_or_default().trim().trim_end_matches(':').to_lowercase();
+        let is_word = |text: &str| {
+            let word = text.trim().trim_end_matches(':').to_lowercase();
             ["total", "totals", "grand total", "sum", "mean", "average", "overall"].contains(&word.as_str())
         };
-        row.cells.values().any(is_word) && ["output", "target"].iter().all(|field| self.text(row, field).is_none())
+        let names_a_case =
+            ["case", "input", "prompt"].iter().filter_map(|field| self.text(row, field)).any(|text| !is_word(&text));
+        let has_answer = ["output", "target"].iter().any(|field| self.text(row, field).is_some());
+        !names_a_case && !has_answer && row.cells.values().filter_map(|cell| cell.as_str()).any(is_word)
     }
 
     fn tell(&self, model: Option<&str>, want: Want, sink: &mut Sink) -> Result<()> {

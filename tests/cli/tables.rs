@@ -40,6 +40,12 @@ fn a_table_as_people_save_it_gives_the_clean_result() {
 }
 
 #[test]
+fn a_case_that_merely_holds_a_word_for_totals_still_counts() {
+    let table = "task,id,difficulty,score\nsum,a,easy,1\nsum,b,average,0\n,Total,,1\n";
+    assert_eq!(essence(check(table, &[]))[1]["scored"], 2);
+}
+
+#[test]
 fn a_doubtful_table_is_refused_with_its_cause() {
     check("id,answer,score\na,2,1\n", &[]).exits(2).says("could be the model's output or the target");
     check("id,sample_id,score\na,b,1\n", &[]).exits(2).says("could hold the case");
