@@ -57,7 +57,7 @@ impl Arguments {
             writer.require_role_for(Kind::LABEL)?;
             let stored =
                 writer.ledger().run(id)?.ok_or_else(|| Error::input(format!("{} is not in the ledger", self.run)))?;
-            let run = Run::load_keeping(&stored, if is_walk { 1 << 30 } else { 0 })?;
+            let run = Run::load_keeping(&stored, if is_walk { Run::WHOLE_TEXT_BYTES } else { 0 })?;
             let mut labeller =
                 Labeller { me: writer.member()?.name.clone(), id, appender, labelled: Labelled::default() };
             match (&self.from, self.case.as_ref().zip(self.label)) {

@@ -57,7 +57,7 @@ impl<'a> Resolved<'a> {
 
     /// With all its text, for pages and sheets that show every case.
     pub fn load_whole(&self) -> Result<Run> {
-        bar::while_reading("reading", self.bytes(), || Run::load_keeping(self.source(), 1 << 30))
+        bar::while_reading("reading", self.bytes(), || Run::load_keeping(self.source(), Run::WHOLE_TEXT_BYTES))
             .map(|run| self.named(run))
     }
 
@@ -96,7 +96,11 @@ impl<'a> Resolved<'a> {
 pub fn load_both(resolved: [&Resolved; 2], whole: bool) -> Result<[Run; 2]> {
     let total = resolved[0].bytes().zip(resolved[1].bytes()).map(|(a, b)| a + b);
     let load = |side: usize| {
-        if whole { Run::load_keeping(resolved[side].source(), 1 << 30) } else { Run::load(resolved[side].source()) }
+        if whole {
+            Run::load_keeping(resolved[side].source(), Run::WHOLE_TEXT_BYTES)
+        } else {
+            Run::load(resolved[side].source())
+        }
     };
     let (a, b) = bar::while_reading("reading", total, || rayon::join(|| load(0), || load(1)));
     Ok([resolved[0].named(a?), resolved[1].named(b?)])

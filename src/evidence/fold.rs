@@ -13,6 +13,9 @@ use std::collections::{BTreeSet, HashMap};
 const TEXT_BYTES_KEPT: usize = 8 << 20;
 
 impl Run {
+    /// How much text to keep for pages and sheets that show every case.
+    pub(crate) const WHOLE_TEXT_BYTES: usize = 1 << 30;
+
     pub(crate) fn load(source: &dyn Source) -> Result<Self> {
         Self::load_keeping(source, TEXT_BYTES_KEPT)
     }

@@ -9,10 +9,11 @@ use std::process::{Command, Stdio};
 /// The score and the reason. A program that fails gives no score, never a zero.
 pub fn ask(command: &[String], response: &Response) -> Result<(Option<f64>, Option<String>)> {
     let (program, arguments) = command.split_first().ok_or_else(|| Error::input("the grader's command is empty"))?;
-    let mut child = Command::new(program)
+    let mut grader = Command::new(program);
+    let mut child = crate::privacy::KEY_VARIABLES
+        .into_iter()
+        .fold(&mut grader, Command::env_remove)
         .args(arguments)
-        .env_remove("EVL_SIGNING_KEY")
-        .env_remove("EVL_AGE_IDENTITY")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

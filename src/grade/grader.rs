@@ -119,13 +119,7 @@ impl Panel {
 
 impl Compiled {
     fn grade(&self, response: &Response, output: &str) -> Result<Grade> {
-        let mut grade = Grade {
-            task: response.task.clone(),
-            case: response.case.clone(),
-            trial: response.trial,
-            metric: self.metric.clone(),
-            ..Grade::default()
-        };
+        let mut grade = response.grade(&self.metric, None);
         let (kind, picked) = (self.grader.kind, self.pick(output));
         if kind == GraderKind::Command {
             (grade.score, grade.reason) = super::command::ask(&self.grader.command, response)?;

@@ -7,6 +7,7 @@ use crate::words::{interval, number, setting, signed};
 use maud::{Markup, html};
 use rayon::prelude::*;
 use similar::{ChangeTag, TextDiff};
+use std::collections::{HashMap, HashSet};
 
 /// `standing` is what must be said first about a baseline.
 pub fn diagnosis_page(diagnosis: &Diagnosis, standing: &[String]) -> String {
@@ -51,6 +52,13 @@ pub fn diagnosis_page(diagnosis: &Diagnosis, standing: &[String]) -> String {
         })
         .collect();
     let rows: Vec<_> = diagnosis.scores.iter().chain(&diagnosis.segments).collect();
+    // Rows of one metric share a scale.
+    let mut reaches = HashMap::<&str, f64>::new();
+    for row in &rows {
+        let reach = reaches.entry(&row.metric).or_insert(1e-9);
+        *reach = row.interval.into_iter().flatten().fold(*reach, |reach, end| reach.max(end.abs()));
+    }
+    let with_cases: HashSet<_> = diagnosis.examples.iter().map(|example| &example.task).collect();
     let content = html! {
         h1 class=(verdict) { (verdict[..1].to_uppercase()) (verdict[1..]) }
         @for line in standing { p.inconclusive { (line) } }
@@ -64,7 +72,7 @@ pub fn diagnosis_page(diagnosis: &Diagnosis, standing: &[String]) -> String {
         h2 { "Scores" }
         div.scroll { table {
             thead { tr { @for name in ["Task", "Metric", "A", "B", "B − A", "95% interval", "", "Scored in A", "in B", "Paired"] { th { (name) } } } }
-            tbody { @for row in &rows { (score_row(row, &rows, diagnosis)) } }
+            tbody { @for row in &rows { (score_row(row, reaches[&*row.metric], with_cases.contains(&row.task))) } }
         } }
         p.faint { "The dashed line is no difference; an interval that crosses it may be chance." }
         @if !findings.is_empty() { (markup(&[Block::Section("Findings"), Block::Table(vec!["Class", "What was seen", "Next"], findings)])) }
@@ -78,19 +86,12 @@ pub fn diagnosis_page(diagnosis: &Diagnosis, standing: &[String]) -> String {
     )
 }
 
-fn score_row(row: &Comparison, all: &[&Comparison], diagnosis: &Diagnosis) -> Markup {
-    // Rows of one metric share a scale.
-    let reach = all
-        .iter()
-        .filter(|other| other.metric == row.metric)
-        .filter_map(|other| other.interval)
-        .flatten()
-        .fold(1e-9, |reach: f64, end| reach.max(end.abs()));
+fn score_row(row: &Comparison, reach: f64, has_cases: bool) -> Markup {
     let x = |value: f64| format!("{:.1}", 120.0 + 112.0 * (value / reach).clamp(-1.0, 1.0));
     let is_gain = row.difference.is_some_and(|difference| (difference > 0.0) != row.lower_is_better);
     let name = [Some(&row.task), row.segment.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
     html! { tr {
-        td { @if diagnosis.examples.iter().any(|example| example.task == row.task) { a href=(link(&row.task, "")) { (name) } } @else { (name) } }
+        td { @if has_cases { a href=(link(&row.task, "")) { (name) } } @else { (name) } }
         td { (row.metric) } td { (number(row.a)) } td { (number(row.b)) } td { (signed(row.difference)) } td { (interval(row.interval, signed)) }
         td { @if let Some((difference, [low, high])) = row.difference.zip(row.interval) {
             svg viewBox="0 0 240 22" aria-hidden="true" class=(if !row.is_beyond_chance() { "" } else if is_gain { "gain" } else { "loss" }) {

@@ -84,7 +84,7 @@ pub fn write_bundle(
     let bundle = Arc::new(Bundle::read(file.path(), claims.clone(), &mut checked)?);
     let subjects = bundle
         .runs()
-        .map(|run| Subject::signed(Run::load_keeping(&run, 1 << 30)?, &run.entry, bundle.authority()))
+        .map(|run| Subject::signed(Run::load_keeping(&run, Run::WHOLE_TEXT_BYTES)?, &run.entry, bundle.authority()))
         .collect::<Result<Vec<_>>>()?;
     let report = Report::new(&subjects, Some(baseline), Some(claims.other_attempts), seed);
     file.rewind()?;

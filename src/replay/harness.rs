@@ -48,8 +48,10 @@ impl Harness {
         command
             .args(arguments.iter().map(|argument| argument.replace("{url}", &self.url)))
             .envs(self.variables.iter().cloned());
-        // The harness has no use for the keys to the ledger.
-        command.env_remove("EVL_SIGNING_KEY").env_remove("EVL_AGE_IDENTITY").kill_on_drop(true);
+        crate::privacy::KEY_VARIABLES
+            .into_iter()
+            .fold(&mut command, tokio::process::Command::env_remove)
+            .kill_on_drop(true);
         if self.keeps_stdout_clear {
             command.stdout(std::io::stderr());
         }
