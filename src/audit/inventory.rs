@@ -1,6 +1,6 @@
 //! What a run pins, what could change under it, and what it does not say.
 
-use crate::evidence::{Facet, Layer, NOT_OBSERVABLE, Run, setting_digest};
+use crate::evidence::{IdentityPart, Layer, NOT_OBSERVABLE, Run, setting_digest};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -24,7 +24,7 @@ impl FieldState {
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Field {
-    pub identity: Facet,
+    pub identity: IdentityPart,
     /// As `layer.field`.
     pub field: String,
     pub state: FieldState,
@@ -70,7 +70,7 @@ pub fn fields(run: &Run) -> Vec<Field> {
         |name| has(Layer::Model, name).is_some_and(|value| value.as_ref().is_none_or(|value| value != NOT_OBSERVABLE));
     let is_alias = !is_pinned("revision") && !is_pinned("weights");
     let field = |layer, name: &str, state| Field {
-        identity: Facet::of(layer),
+        identity: IdentityPart::of(layer),
         field: format!("{layer}.{name}"),
         state,
         value: None,

@@ -3,7 +3,7 @@ use super::context::Context;
 use super::screen::{self, BAD, BOLD, DIM, DOUBT, GOOD, Screen, clip, number};
 use crate::audit::{self, Check, Coverage, FieldState, Labels, Score};
 use crate::error::{Fault, Result};
-use crate::evidence::{Facet, json};
+use crate::evidence::{IdentityPart, json};
 use crate::words::some_of;
 
 /// Check one run: identity, denominators, recomputed scores
@@ -54,7 +54,7 @@ pub fn draw(screen: &mut Screen, check: &Check, all: bool) {
     };
     screen.item(style, &format!("{}  ", standing.to_uppercase()), format!("{} ({})", check.run, check.format));
     screen.heading(format!("Identity {}", check.identity.evaluation.short()));
-    for facet in Facet::ALL {
+    for facet in IdentityPart::ALL {
         let mut label = format!("  {:<13}", facet.name());
         for state in [FieldState::Pinned, FieldState::Changeable, FieldState::NotObservable, FieldState::Missing] {
             let fields = check.fields.iter().filter(|field| field.identity == facet && field.state == state);

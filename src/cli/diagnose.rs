@@ -6,7 +6,7 @@ use super::resolve::{self, Place, Resolved};
 use crate::audit::{self, DiagnoseOptions, Diagnosis, Verdict};
 use crate::error::{Fault, Result};
 use crate::evidence::{Disposition, Layer, Run};
-use crate::ledger::Kept;
+use crate::ledger::AppendSummary;
 use crate::proof::{Kind, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -87,7 +87,7 @@ impl Standing {
 
 #[derive(Serialize, JsonSchema)]
 struct Recorded {
-    runs: Vec<Kept>,
+    runs: Vec<AppendSummary>,
     record: u64,
 }
 
@@ -160,7 +160,7 @@ impl Arguments {
                 diagnosis: diagnosis.without_text([&names[0].1, &names[1].1]),
             };
             Ok(Recorded {
-                record: appender.writer()?.remark(Kind::DIAGNOSIS, &stored.runs, None, &stored)?,
+                record: appender.writer()?.append_annotation(Kind::DIAGNOSIS, &stored.runs, None, &stored)?,
                 runs: kept,
             })
         })

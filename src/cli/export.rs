@@ -2,7 +2,7 @@ use super::Exit;
 use super::context::Context;
 use super::screen::{self, ignore_closed_pipe};
 use crate::error::{Error, Fault, Result};
-use crate::evidence::{Event, Item, Run, Source, Want, json};
+use crate::evidence::{Detail, Event, Item, Run, Source, json};
 use crate::import::{guarded, sheet_key};
 use crate::words::count;
 use std::io::Write;
@@ -47,7 +47,7 @@ impl Arguments {
         }
         let (mut all, mut absent, mut is_closed) = (Vec::<serde_json::Value>::new(), 0, false);
         let source = resolved.source();
-        let outcome = source.stream(Want::Lines, &mut |items| {
+        let outcome = source.stream(Detail::WithCalls, &mut |items| {
             absent += items.iter().filter(|item| matches!(item.event, Event::Absent(_))).count();
             let lines = items.iter().filter_map(|item| line(item, source).transpose()).collect::<Result<Vec<_>>>()?;
             if context.json {

@@ -77,7 +77,7 @@ impl Arguments {
         let subject = Digest::of(json::to_vec(&rules)).number();
         let Some(argument) = &self.run else {
             let record = context.appending(&Default::default(), |appender| {
-                appender.writer()?.remark(Kind::RULES, &[], Some(subject), &rules)
+                appender.writer()?.append_annotation(Kind::RULES, &[], Some(subject), &rules)
             })?;
             return context.print_done(record, "Registered the rules");
         };
@@ -140,7 +140,10 @@ impl Gated {
         let earlier: std::collections::BTreeSet<_> =
             same_identity.chain(same_rules).filter(|id| *id != stored.id && Some(*id) != self.baseline_id).collect();
         self.earlier_attempts = Some(earlier.len());
-        match context.writer().and_then(|mut writer| writer.remark(Kind::DECISION, &[stored.id], Some(subject), self)) {
+        match context
+            .writer()
+            .and_then(|mut writer| writer.append_annotation(Kind::DECISION, &[stored.id], Some(subject), self))
+        {
             Ok(record) => self.record = Some(record),
             // The outcome stands for someone who may only read the ledger.
             Err(error) => self.decision.notes.push(format!("the decision was not appended: {error}")),

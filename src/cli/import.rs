@@ -4,7 +4,7 @@ use super::resolve::{keep, split_selector};
 use super::screen::{self, Screen};
 use crate::error::{Error, Result};
 use crate::import;
-use crate::ledger::{Kept, Writer};
+use crate::ledger::{AppendSummary, Writer};
 use crate::words::count;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,7 +28,7 @@ pub struct Arguments {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Imported {
-    pub runs: Vec<Kept>,
+    pub runs: Vec<AppendSummary>,
 }
 
 impl Arguments {
@@ -66,7 +66,7 @@ impl Arguments {
     }
 }
 
-pub fn draw(screen: &mut Screen, runs: &[Kept]) {
+pub fn draw(screen: &mut Screen, runs: &[AppendSummary]) {
     for run in runs {
         let what = if run.added == 0 {
             "already in the ledger; nothing added".into()

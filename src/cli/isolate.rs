@@ -4,7 +4,7 @@ use super::screen::{self, BOLD, DIM, Screen, signed};
 use super::{Exit, bar, resolve};
 use crate::audit::{self, DiagnoseOptions, Verdict};
 use crate::error::{Error, Result};
-use crate::ledger::{How, Ledger};
+use crate::ledger::{Ledger, RunOrigin};
 use crate::proof::{Kind, RunId};
 use crate::replay::{Effect, Isolation, Isolator, Plan};
 use crate::words::{count, quoted};
@@ -66,15 +66,22 @@ impl Arguments {
             if needed == 0 {
                 return isolator.isolate(appender);
             }
-            derived(appender, &resolved[1], How::Replayed, None, "")?;
-            isolator.name =
-                derived(appender, &resolved[0], How::Replayed, None, "")?.name.trim_end_matches("-replayed").into();
+            derived(appender, &resolved[1], RunOrigin::Replayed, None, "")?;
+            isolator.name = derived(appender, &resolved[0], RunOrigin::Replayed, None, "")?
+                .name
+                .trim_end_matches("-replayed")
+                .into();
             if self.policy.policy.is_none() {
                 require_one_policy(appender.writer()?.ledger(), ids)?;
             }
             let calls = needed * isolator.plans[0].jobs.len() as u64 * u64::from(isolator.plans[0].trials);
             let isolation = bar::while_counting("asking", calls, || isolator.isolate(appender))?;
-            appender.writer()?.remark(Kind::DIAGNOSIS, &ids, None, &Stored { runs: ids, isolation: &isolation })?;
+            appender.writer()?.append_annotation(
+                Kind::DIAGNOSIS,
+                &ids,
+                None,
+                &Stored { runs: ids, isolation: &isolation },
+            )?;
             Ok(isolation)
         })?;
         context.print(&isolation, draw)

@@ -2,7 +2,7 @@ use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::screen::{self, Screen};
 use crate::error::{Fault, Result};
-use crate::ledger::{How, Kept, Opening};
+use crate::ledger::{AppendSummary, RunHeader, RunOrigin};
 use crate::proof::RunId;
 use crate::replay::{self, Harness, Recording};
 use crate::wire::{Listener, Playback, Upstream};
@@ -60,7 +60,7 @@ pub struct Arguments {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Recorded {
-    run: Option<Kept>,
+    run: Option<AppendSummary>,
     /// The harness's exit status.
     status: Option<u8>,
 }
@@ -73,7 +73,7 @@ impl Arguments {
         harness.require_program()?;
         let has_command = !harness.command.is_empty();
         let recorded = context.appending(&self.policy, |appender| {
-            let opening = Opening::new(self.name.as_deref().unwrap_or("recorded"), How::Recorded, "wire");
+            let opening = RunHeader::new(self.name.as_deref().unwrap_or("recorded"), RunOrigin::Recorded, "wire");
             let name = appender.begin(RunId(rand::random()), opening, self.name.is_none())?;
             // Said now, and only now, because from here on the terminal is the harness's.
             let writer = appender.writer()?;

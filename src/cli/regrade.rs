@@ -3,8 +3,8 @@ use super::context::{Context, PolicyArguments};
 use super::replay::{Repeated, derived, load};
 use crate::error::{Error, Result};
 use crate::evidence::Absence;
-use crate::grade::{Grader, GraderKind, Mapping, Panel};
-use crate::ledger::How;
+use crate::grade::{Grader, GraderKind, GraderSet, Mapping};
+use crate::ledger::RunOrigin;
 use crate::proof::RunId;
 use crate::replay::Regraded;
 
@@ -62,7 +62,7 @@ impl Arguments {
             match self.grader.or(implied.iter().find(|(is_given, _)| *is_given).map(|(_, kind)| *kind)) {
                 Some(kind) => {
                     let (pattern, keys, command) = (self.pattern, self.keys, self.command);
-                    let panel = Panel::new(&[Grader {
+                    let panel = GraderSet::new(&[Grader {
                         kind,
                         pattern,
                         select: -i64::from(self.last),
@@ -83,7 +83,8 @@ impl Arguments {
             };
         let regraded = Regraded { original: resolved.source(), manifest: &old.manifest, panels, is_same_evaluator };
         let mut repeated = context.appending(&self.policy, |appender| {
-            let opening = derived(appender, &resolved, How::Regraded, self.name.as_deref(), &old.manifest.format)?;
+            let opening =
+                derived(appender, &resolved, RunOrigin::Regraded, self.name.as_deref(), &old.manifest.format)?;
             let ids = [opening.parents[0], RunId(rand::random())];
             appender.keep(&regraded, ids[1], opening, self.name.is_none())?;
             let new = load(appender, ids[1])?;

@@ -6,7 +6,7 @@ use super::{Exit, bar};
 use crate::audit::{self, DiagnoseOptions, Diagnosis, SameDistribution};
 use crate::error::{Error, Result};
 use crate::evidence::Run;
-use crate::ledger::{Appender, How, Opening};
+use crate::ledger::{Appender, RunHeader, RunOrigin};
 use crate::proof::{Kind, RunId};
 use crate::replay::{Destination, Execution, Plan, Skipped, Subset};
 use crate::wire::{Client, Upstream};
@@ -100,19 +100,19 @@ pub fn load(appender: &mut Appender, id: RunId) -> Result<Run> {
 pub fn derived(
     appender: &mut Appender,
     parent: &Resolved,
-    how: How,
+    how: RunOrigin,
     name: Option<&str>,
     format: &str,
-) -> Result<Opening> {
+) -> Result<RunHeader> {
     let (id, own_name) = match &parent.place {
         Place::Files(log) => resolve::keep(appender, log, None).map(|kept| (kept.id, kept.name))?,
         _ => (parent.id()?, parent.source().name().into()),
     };
     let default = format!("{}-{}", &own_name[..own_name.floor_char_boundary(150)], how.name());
-    Ok(Opening {
+    Ok(RunHeader {
         parents: vec![id],
         bundle: parent.bundle_digest()?,
-        ..Opening::new(name.unwrap_or(&default), how, if format.is_empty() { "events" } else { format })
+        ..RunHeader::new(name.unwrap_or(&default), how, if format.is_empty() { "events" } else { format })
     })
 }
 
@@ -156,7 +156,7 @@ impl Repeated {
     /// Diagnoses the two, and appends the diagnosis.
     pub fn of(appender: &mut Appender, old: &Run, new: &Run, ids: [RunId; 2], skipped: Vec<Skipped>) -> Result<Self> {
         let diagnosis = audit::diagnose(old, new, &DiagnoseOptions::default());
-        appender.writer()?.remark(
+        appender.writer()?.append_annotation(
             Kind::DIAGNOSIS,
             &ids,
             None,
@@ -201,7 +201,8 @@ impl Arguments {
             old.name.clone_from(&self.run);
         }
         let repeated = context.appending(&self.policy, |appender| {
-            let opening = derived(appender, &resolved, How::Replayed, self.name.as_deref(), &plan.manifest.format)?;
+            let opening =
+                derived(appender, &resolved, RunOrigin::Replayed, self.name.as_deref(), &plan.manifest.format)?;
             let parent = opening.parents[0];
             let new = execute(
                 appender,

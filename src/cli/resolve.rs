@@ -4,8 +4,8 @@ use super::context::{Context, PolicyArguments};
 use super::{bar, screen};
 use crate::error::{Error, Result};
 use crate::evidence::{Disposition, Run, Source};
-use crate::import::{self, Log};
-use crate::ledger::{Appender, Baseline, How, Kept, Opening, StoredRun};
+use crate::import::{self, HarnessRun};
+use crate::ledger::{AppendSummary, Appender, Baseline, RunHeader, RunOrigin, StoredRun};
 use crate::proof::{Kind, RunId};
 use crate::publish::{Bundle, BundledRun, is_bundle};
 use crate::words::quoted;
@@ -20,7 +20,7 @@ pub struct Resolved<'a> {
 }
 
 pub enum Place<'a> {
-    Files(Log),
+    Files(HarnessRun),
     Ledger(Box<StoredRun<'a>>),
     Bundle(Box<BundledRun>),
 }
@@ -106,7 +106,7 @@ pub fn load_both(resolved: [&Resolved; 2], whole: bool) -> Result<[Run; 2]> {
     Ok([resolved[0].named(a?), resolved[1].named(b?)])
 }
 
-fn size_of_files(log: &Log) -> u64 {
+fn size_of_files(log: &HarnessRun) -> u64 {
     log.files.iter().filter_map(|path| std::fs::metadata(path).ok()).map(|file| file.len()).sum()
 }
 
@@ -233,11 +233,13 @@ fn pick<'a>(mut all: Vec<Resolved<'a>>, argument: &str, place: &str, selector: O
     Ok(Resolved { argument: argument.into(), ..all.swap_remove(at) })
 }
 
-pub fn keep(appender: &mut Appender, log: &Log, name: Option<&str>) -> Result<Kept> {
+pub fn keep(appender: &mut Appender, log: &HarnessRun, name: Option<&str>) -> Result<AppendSummary> {
     let own_name = log.name.replace(|c: char| c == '#' || c.is_control(), "_");
     let own_name = &own_name[own_name.ceil_char_boundary(own_name.len().saturating_sub(180))..];
-    let opening =
-        Opening { sources: log.digests()?, ..Opening::new(name.unwrap_or(own_name), How::Imported, log.format) };
+    let opening = RunHeader {
+        sources: log.digests()?,
+        ..RunHeader::new(name.unwrap_or(own_name), RunOrigin::Imported, log.format)
+    };
     let id = RunId::of_files(&opening.sources, log.part.as_deref());
     bar::while_reading("importing", Some(size_of_files(log)), || appender.keep(log, id, opening, name.is_none()))
 }

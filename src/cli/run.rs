@@ -3,7 +3,7 @@ use super::context::{Context, PolicyArguments};
 use super::replay::{Cost, Sending, execute};
 use crate::audit;
 use crate::error::{Error, Fault, Result};
-use crate::ledger::{How, Opening};
+use crate::ledger::{RunHeader, RunOrigin};
 use crate::replay::{Destination, Eval, Execution};
 use std::path::PathBuf;
 
@@ -45,7 +45,7 @@ impl Arguments {
         if self.sending.dry_run {
             return context.print(&cost, |_, _| {});
         }
-        let opening = Opening::new(self.name.as_deref().unwrap_or(&eval.name), How::Ran, "evl");
+        let opening = RunHeader::new(self.name.as_deref().unwrap_or(&eval.name), RunOrigin::Ran, "evl");
         let run = context.appending(&self.policy, |appender| {
             execute(
                 appender,

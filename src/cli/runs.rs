@@ -2,7 +2,7 @@ use super::Exit;
 use super::context::Context;
 use super::screen::{self, Screen};
 use crate::error::Result;
-use crate::ledger::{Baseline, Key, Opening};
+use crate::ledger::{Baseline, Key, RunHeader};
 use crate::proof::{Kind, RunId, control};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub struct Listed {
 struct Row {
     id: RunId,
     #[serde(flatten)]
-    opening: Opening,
+    opening: RunHeader,
     author: String,
     time: String,
     tags: Vec<String>,

@@ -5,8 +5,8 @@ use super::resolve::{Place, Resolved};
 use super::screen::{self, DIM, DOUBT, Screen, clip};
 use crate::audit::{self, Coverage, Labels, Score};
 use crate::error::Result;
-use crate::evidence::{Absence, Call, Event, Grade, Identity, Item, Label, Layer, Manifest, Response, Want, json};
-use crate::ledger::{Baseline, Opening, Replayer, StoredRun};
+use crate::evidence::{Absence, Call, Detail, Event, Grade, Identity, Item, Label, Layer, Manifest, Response, json};
+use crate::ledger::{Baseline, RecordDecoder, RunHeader, StoredRun};
 use crate::proof::{Authority, Entry, Kind, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -48,7 +48,7 @@ pub struct ShownRun {
 struct Provenance {
     id: RunId,
     #[serde(flatten)]
-    opening: Opening,
+    opening: RunHeader,
     author: String,
     /// By the author's own clock.
     time: String,
@@ -86,7 +86,7 @@ impl Arguments {
             let (task, case) = run.find_case(self.task.as_deref(), id)?;
             let mut shown =
                 ShownCase { task: task.into(), case: case.id.clone(), absent: case.absence, ..ShownCase::default() };
-            shown.gather(&resolved, if self.raw || context.json { Want::Everything } else { Want::Events })?;
+            shown.gather(&resolved, if self.raw || context.json { Detail::WithRaw } else { Detail::Parsed })?;
             return context.print(&shown, draw_case);
         }
         let check = audit::check(&run);
@@ -114,7 +114,7 @@ impl Arguments {
 
 impl Provenance {
     /// What the run's opening record shows by itself.
-    fn signed(id: RunId, opening: Opening, entry: &Entry, authority: &Authority) -> Result<Self> {
+    fn signed(id: RunId, opening: RunHeader, entry: &Entry, authority: &Authority) -> Result<Self> {
         Ok(Self {
             id,
             opening,
@@ -131,7 +131,7 @@ impl Provenance {
 
 fn provenance(run: &StoredRun) -> Result<Provenance> {
     let (policy, authority) = (run.ledger.policy(run.policy_index()?)?, run.ledger.authority());
-    let opening = Opening { sources: run.sources()?, ..run.opening.clone() };
+    let opening = RunHeader { sources: run.sources()?, ..run.opening.clone() };
     Ok(Provenance {
         policy: Some(policy.name),
         policy_owner: Some(policy.owner),
@@ -142,7 +142,7 @@ fn provenance(run: &StoredRun) -> Result<Provenance> {
 }
 
 impl ShownCase {
-    fn gather(&mut self, resolved: &Resolved, want: Want) -> Result<()> {
+    fn gather(&mut self, resolved: &Resolved, want: Detail) -> Result<()> {
         let mut calls = Vec::new();
         let (task, case) = (self.task.clone(), self.case.clone());
         let mut take = |items: Vec<Item>| {
@@ -171,11 +171,12 @@ impl ShownCase {
             .flatten()
         {
             Some((run, number)) => {
-                let mut replayer = Replayer::new(run.ledger.authority(), want);
+                let mut decoder = RecordDecoder::new(run.ledger.authority(), want);
                 let is_wanted = |entry: &Entry| {
-                    Replayer::needs(entry.kind, want) && (entry.subject == Some(number) || entry.kind == Kind::CALL)
+                    RecordDecoder::needs(entry.kind, want)
+                        && (entry.subject == Some(number) || entry.kind == Kind::CALL)
                 };
-                run.each_record(&is_wanted, &mut |records| take(replayer.items(&records)?))?;
+                run.each_record(&is_wanted, &mut |records| take(decoder.items(&records)?))?;
             }
             None => resolved.source().stream(want, &mut take)?,
         }

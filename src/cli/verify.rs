@@ -3,7 +3,7 @@ use super::screen::{self, BAD, BOLD, DOUBT, GOOD, Screen};
 use super::{Exit, bar};
 use crate::error::{At, Error, Fault, Result};
 use crate::import::{self, read_text};
-use crate::ledger::{How, Key, Ledger, Trust, Verification, VerifyStatus};
+use crate::ledger::{Key, Ledger, RunOrigin, Trust, Verification, VerifyStatus};
 use crate::proof::merkle::sha256;
 use crate::proof::{Checkpoint, Kind, Receipt};
 use crate::publish::{Bundle, anchor, is_bundle};
@@ -181,7 +181,8 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
             Err(None) => {
                 let events = || logs.iter().filter(|log| log.format == "events" && log.files.contains(&file));
                 let is_named = |name: &String| events().any(|log| log.part.as_ref().is_none_or(|part| part == name));
-                let appended = runs.iter().rfind(|run| run.opening.how == How::Appended && is_named(&run.opening.name));
+                let appended =
+                    runs.iter().rfind(|run| run.opening.how == RunOrigin::Appended && is_named(&run.opening.name));
                 report.add(match appended.map(|run| &run.opening.name) {
                     Some(run) => Error::unestablished(format!(
                         "`evl append` keeps events and no digest of their file, so {} cannot be matched byte for byte to an appended run, such as {run}",

@@ -84,12 +84,12 @@ impl From<Event> for Item {
 
 /// How much of a run a reader needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Want {
+pub enum Detail {
     /// No raw evidence and no calls; a source may send them all the same.
-    Events,
+    Parsed,
     /// Also the calls, and each event's line as received.
-    Lines,
-    Everything,
+    WithCalls,
+    WithRaw,
 }
 
 /// Receives a run a few megabytes at a time.
@@ -100,7 +100,7 @@ pub trait Source: Sync {
     fn name(&self) -> &str;
 
     /// Sends the same items in the same order on every call. A case's raw evidence follows its response.
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()>;
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()>;
 }
 
 impl Event {

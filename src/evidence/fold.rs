@@ -1,9 +1,9 @@
 //! Folds a stream of events into a [`Run`].
 
-use super::profile::Sighting;
+use super::profile::CaseDigests;
 use super::response::group_handle;
 use super::{
-    Absence, Case, Content, Defect, Event, Grade, Item, Profile, Profiler, Response, Run, Source, Text, Trial, Want,
+    Absence, Case, Content, Defect, Detail, Event, Grade, Item, Profile, Profiler, Response, Run, Source, Text, Trial,
 };
 use crate::error::Result;
 use rayon::prelude::*;
@@ -23,7 +23,7 @@ impl Run {
     /// For pages that show every case, and so need more than excerpts.
     pub(crate) fn load_keeping(source: &dyn Source, text_bytes: usize) -> Result<Self> {
         let mut fold = Fold { text_left: text_bytes, ..Fold::default() };
-        source.stream(Want::Events, &mut |items| {
+        source.stream(Detail::Parsed, &mut |items| {
             fold.add(items);
             Ok(())
         })?;
@@ -55,7 +55,7 @@ struct Cases {
 struct Digested {
     content: Option<Box<Content>>,
     output: Option<Text>,
-    sighting: Sighting,
+    digests: CaseDigests,
 }
 
 impl Fold {
@@ -65,11 +65,11 @@ impl Fold {
             item.line = None;
             let Event::Response(response) = &mut item.event else { return None };
             let content = Content::of(response, keep).map(Box::new);
-            let sighting = Profiler::sight_content(response, content.as_deref());
+            let digests = Profiler::sight_content(response, content.as_deref());
             let output = Text::of_output(response, keep);
             // Freed here, on many threads.
             (response.document, response.messages, response.prompt, response.output) = Default::default();
-            Some(Digested { content, output, sighting })
+            Some(Digested { content, output, digests })
         };
         let digested: Vec<_> = items.par_iter_mut().with_min_len(64).map(digest).collect();
         for (item, digested) in items.into_iter().zip(digested) {
@@ -111,10 +111,10 @@ impl Fold {
     }
 
     fn add_response(&mut self, response: Response, digested: Digested, number: Option<u64>) {
-        let Digested { content, output, sighting } = digested;
+        let Digested { content, output, digests } = digested;
         let bytes = content.as_ref().map_or(0, |content| content.bytes()) + output.as_ref().map_or(0, |o| o.text.len());
         self.text_left = self.text_left.saturating_sub(bytes);
-        self.profiler.add(&response.task, sighting, &response.observed);
+        self.profiler.add(&response.task, digests, &response.observed);
         let case = self.case(&response.task, &response.case, number);
         case.position = response.position.unwrap_or(case.position);
         case.native_id = case.native_id.take().or(response.native_id);

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// One of the five identities.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Facet {
+pub enum IdentityPart {
     Task,
     Request,
     ModelSystem,
@@ -16,7 +16,7 @@ pub enum Facet {
     Evidence,
 }
 
-impl Facet {
+impl IdentityPart {
     pub const ALL: [Self; 5] = [Self::Task, Self::Request, Self::ModelSystem, Self::Execution, Self::Evidence];
 
     pub fn of(layer: Layer) -> Self {
@@ -38,18 +38,18 @@ impl Facet {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     pub evaluation: Digest,
-    pub parts: BTreeMap<Facet, Digest>,
+    pub parts: BTreeMap<IdentityPart, Digest>,
 }
 
 impl Identity {
     pub fn new(manifest: &Manifest, profile: &Profile) -> Self {
-        let mut lines: BTreeMap<Facet, Vec<Digest>> = Facet::ALL.map(|facet| (facet, Vec::new())).into();
+        let mut lines: BTreeMap<IdentityPart, Vec<Digest>> = IdentityPart::ALL.map(|facet| (facet, Vec::new())).into();
         let mut tasks: BTreeSet<&str> = manifest.task_names().chain(profile.tasks.keys()).map(String::as_str).collect();
         tasks.extend(tasks.is_empty().then_some(""));
         for task in tasks {
             let mut add = |layer: Layer, field: &str, value: Digest| {
                 let line = Digest::of_parts([task.as_bytes(), layer.name().as_bytes(), field.as_bytes(), &value.0]);
-                lines.entry(Facet::of(layer)).or_default().push(line);
+                lines.entry(IdentityPart::of(layer)).or_default().push(line);
             };
             let seen = profile.tasks.get(task);
             let (cases, prompts) = (seen.and_then(|seen| seen.cases), seen.and_then(|seen| seen.prompts));

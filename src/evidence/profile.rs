@@ -72,13 +72,13 @@ pub struct Profiler {
 
 #[derive(Default)]
 struct TaskProfiler {
-    cases: Vec<Sighting>,
+    cases: Vec<CaseDigests>,
     observed: BTreeMap<String, BTreeMap<Digest, Value>>,
 }
 
 /// The digests of one response.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sighting {
+pub struct CaseDigests {
     id: Digest,
     trial: u32,
     content: Option<Digest>,
@@ -87,21 +87,21 @@ pub struct Sighting {
 
 impl Profiler {
     /// The costly half of [`Self::add`], which can run on any thread.
-    pub fn sight(response: &Response) -> Sighting {
+    pub fn sight(response: &Response) -> CaseDigests {
         Self::sight_content(response, Content::of(response, false).as_ref())
     }
 
-    pub(super) fn sight_content(response: &Response, content: Option<&Content>) -> Sighting {
+    pub(super) fn sight_content(response: &Response, content: Option<&Content>) -> CaseDigests {
         let (id, request) = (Digest::of(&response.case), content.and_then(Content::request_digest));
-        Sighting { id, trial: response.trial, content: content.map(Content::digest), request }
+        CaseDigests { id, trial: response.trial, content: content.map(Content::digest), request }
     }
 
-    pub fn add(&mut self, task: &str, sighting: Sighting, observed: &Fields) {
+    pub fn add(&mut self, task: &str, digests: CaseDigests, observed: &Fields) {
         if !self.tasks.contains_key(task) {
             self.tasks.insert(task.into(), TaskProfiler::default());
         }
         let task = self.tasks.get_mut(task).expect("just inserted");
-        task.cases.push(sighting);
+        task.cases.push(digests);
         for (path, value) in observed {
             let values = task.observed.entry(path.clone()).or_default();
             if values.len() <= DISTINCT_VALUES_MAX && !values.values().any(|known| known == value) {

@@ -64,7 +64,7 @@ impl Grader {
 
 /// Graders, ready to use.
 #[derive(Clone)]
-pub struct Panel(Vec<Compiled>);
+pub struct GraderSet(Vec<Compiled>);
 
 #[derive(Clone)]
 struct Compiled {
@@ -74,7 +74,7 @@ struct Compiled {
     ignore: Vec<Regex>,
 }
 
-impl Panel {
+impl GraderSet {
     pub fn new(graders: &[Grader]) -> Result<Self> {
         let mut names = std::collections::BTreeSet::new();
         let compile = |grader: &Grader| {
@@ -262,7 +262,7 @@ mod tests {
                 choices: vec!["red".into(), "blue".into()],
                 ..Response::new("t", "c")
             };
-            let grades = Panel::new(&[Grader { kind, ..Grader::default() }]).unwrap().grade(&response).unwrap();
+            let grades = GraderSet::new(&[Grader { kind, ..Grader::default() }]).unwrap().grade(&response).unwrap();
             assert_eq!(grades[0].score, Some(score), "{kind:?} on {output}");
         }
     }

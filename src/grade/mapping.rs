@@ -1,15 +1,15 @@
 //! The built-in graders that a run's own evaluator settings describe. They count only once they have reproduced
 //! every recorded grade. Code found in a log is never run.
 
-use super::{Grader, GraderKind, Panel};
+use super::{Grader, GraderKind, GraderSet};
 use crate::error::Result;
-use crate::evidence::{Event, Fields, Metric, Run, Source, Want, json};
+use crate::evidence::{Detail, Event, Fields, Metric, Run, Source, json};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 
 /// For each task, graders that give exactly the recorded grades.
 pub struct Mapping {
-    pub panels: BTreeMap<String, Panel>,
+    pub panels: BTreeMap<String, GraderSet>,
     /// How many grades were reproduced.
     pub reproduced: u64,
     /// Grades of cases that can be read, whose output is missing or had something removed from it.
@@ -30,7 +30,7 @@ impl Mapping {
             let (evaluator, metrics) = (run.settings(task).evaluator, run.metrics(task));
             are_own &= evaluator.contains_key("graders");
             let graders = metrics.iter().map(|metric| describe(&evaluator, metric)).collect::<Option<Vec<_>>>();
-            match graders.filter(|graders| !graders.is_empty()).and_then(|graders| Panel::new(&graders).ok()) {
+            match graders.filter(|graders| !graders.is_empty()).and_then(|graders| GraderSet::new(&graders).ok()) {
                 Some(panel) => panels.insert(task.clone(), panel),
                 None => {
                     return Ok(Err(Mismatch {
@@ -44,7 +44,7 @@ impl Mapping {
             case.trials.iter().map(move |trial| ((task, case.id.as_str(), trial.number), trial))
         });
         let (recorded, mut reproduced, mut differing): (HashMap<_, _>, _, _) = (trials.collect(), 0, Vec::new());
-        source.stream(Want::Events, &mut |items| {
+        source.stream(Detail::Parsed, &mut |items| {
             for item in items {
                 let Event::Response(response) = item.event else { continue };
                 let trial = recorded.get(&(response.task.as_str(), response.case.as_str(), response.trial));

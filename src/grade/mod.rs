@@ -4,5 +4,5 @@ mod command;
 mod grader;
 mod mapping;
 
-pub use grader::{Grader, GraderKind, Panel};
+pub use grader::{Grader, GraderKind, GraderSet};
 pub use mapping::Mapping;

@@ -1,11 +1,11 @@
 //! OpenAI-style batch files: the answers, joined by `custom_id` to the requests and the errors beside them.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{self, File, Files};
 use super::lookup::Lookup;
-use super::teller::Teller;
 use crate::error::{Error, Result};
-use crate::evidence::{Body, Call, Manifest, Response, Sink, Summary, Want, json};
+use crate::evidence::{Body, Call, Detail, Manifest, Response, Sink, Summary, json};
 use crate::privacy::Scope;
 use crate::wire::Dialect;
 use serde::Deserialize;
@@ -54,7 +54,7 @@ fn stem(file: &File) -> String {
     roles.iter().fold(file.name().to_lowercase(), |name, role| name.replace(role, ""))
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let (mut logs, own) = (Vec::new(), files.claim(|file| holds_answers(file) || holds_requests(file)));
     for (folder, own) in files::split(own, |file| file.folder().to_owned()) {
         let beside =
@@ -73,7 +73,7 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
             let errors = beside.iter().filter(is_twin).filter(|file| is_errors(file));
             let answers: Vec<_> = std::iter::once(output).chain(errors).map(|file| file.path.clone()).collect();
             let sources = answers.iter().chain(&input).cloned().collect();
-            logs.push(Log::new("openai-batch", &output.path, sources, move |want, sink| {
+            logs.push(HarnessRun::new("openai-batch", &output.path, sources, move |want, sink| {
                 tell(input.as_deref(), &answers, want, sink)
             }));
         }
@@ -85,13 +85,13 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
     Ok(logs)
 }
 
-fn tell(input: Option<&Path>, answers: &[PathBuf], want: Want, sink: &mut Sink) -> Result<()> {
+fn tell(input: Option<&Path>, answers: &[PathBuf], want: Detail, sink: &mut Sink) -> Result<()> {
     let by_id = |path: &Path| Lookup::of(path, |id: Id| id.custom_id);
     let (requests, answers) =
         (input.map(by_id).transpose()?, answers.iter().map(|path| by_id(path)).collect::<Result<Vec<_>>>()?);
     let mut manifest = Manifest { format: "openai-batch".into(), ..Manifest::default() };
     requests.iter().for_each(|requests| manifest.plan(TASK, requests.keys.len() as u64));
-    let (mut teller, mut told) = (Teller::open(manifest, &[], want, sink), std::collections::HashSet::new());
+    let (mut teller, mut told) = (RunEmitter::open(manifest, &[], want, sink), std::collections::HashSet::new());
     let ids = requests.iter().chain(&answers).flat_map(|file| &file.keys);
     for id in ids.filter(|id| told.insert(*id)) {
         let Some(file) = answers.iter().find(|file| file.has(id)) else { continue };

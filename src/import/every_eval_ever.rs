@@ -1,14 +1,14 @@
 //! Every Eval Ever: an aggregate JSON file, and the per-case JSONL that it may name.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{self, Files};
-use super::read::{self, Clean};
-use super::teller::Teller;
+use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task};
 use crate::evidence::{
-    CaseRef, Defect, Digest, Event, Fields, Grade, Headline, Manifest, Message, Metric, Response, Sink, Summary,
-    TaskSpec, Usage, Want, json,
+    CaseRef, Defect, Detail, Digest, Event, Fields, Grade, Headline, Manifest, Message, Metric, Response, Sink,
+    Summary, TaskSpec, Usage, json,
 };
 use crate::privacy::Scope;
 use serde::Deserialize;
@@ -81,12 +81,12 @@ struct Input {
     choices: Option<Vec<Value>>,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut logs = Vec::new();
     for file in files
         .claim(|file| file.has(&["evaluation_id", "evaluation_results"]) || file.has(&["evaluation_id", "model_info"]))
     {
-        let raw = Clean::file(&file.path, Scope::Settings)?;
+        let raw = Scrubbed::file(&file.path, Scope::Settings)?;
         let aggregate: Aggregate = raw.parse().at(file.path.display())?;
         // The link starts from the top of a data store, and the file lies beside this one.
         let linked = aggregate
@@ -96,7 +96,7 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
         let samples = files::existing(linked.map(|name| file.path.with_file_name(name))).pop();
         let sources = std::iter::once(file.path.clone()).chain(samples.clone()).collect();
         let tell = move |want, sink: &mut Sink| aggregate.tell(&raw, samples.as_deref(), want, sink);
-        logs.push(Log::new("every-eval-ever", &file.path, sources, tell));
+        logs.push(HarnessRun::new("every-eval-ever", &file.path, sources, tell));
     }
     files.claim(|file| file.has(&["evaluation_id", "sample_id"]) && !file.is_named);
     Ok(logs)
@@ -147,7 +147,7 @@ impl Aggregate {
         manifest
     }
 
-    fn tell(&self, raw: &Clean, samples: Option<&Path>, want: Want, sink: &mut Sink) -> Result<()> {
+    fn tell(&self, raw: &Scrubbed, samples: Option<&Path>, want: Detail, sink: &mut Sink) -> Result<()> {
         let headline = |outcome: &Outcome| {
             let (details, uncertainty) = (&outcome.score_details, &outcome.score_details["uncertainty"]);
             let headline = Headline::new(&outcome.evaluation_name, outcome.metric(), json::number(&details["score"]));
@@ -160,7 +160,7 @@ impl Aggregate {
         let mut summary =
             Summary { scores: self.evaluation_results.iter().map(headline).collect(), ..Summary::default() };
         summary.defects.push(Defect::Note("this is a conversion, not the harness's own log".into()));
-        let mut teller = Teller::open(self.manifest(), &[raw], want, sink);
+        let mut teller = RunEmitter::open(self.manifest(), &[raw], want, sink);
         if let Some((path, link)) = samples.zip(self.detailed_evaluation_results.as_ref()) {
             let checksum = link.checksum.as_ref().filter(|_| link.hash_algorithm.as_deref() == Some("sha256"));
             if checksum.is_some() && checksum != Some(&Digest::of_file(path)?.to_string()) {
@@ -172,7 +172,7 @@ impl Aggregate {
     }
 
     /// A sample has a row for each metric. A row that comes again is another trial.
-    fn tell_samples(&self, path: &Path, teller: &mut Teller) -> Result<()> {
+    fn tell_samples(&self, path: &Path, teller: &mut RunEmitter) -> Result<()> {
         let mut metrics = HashMap::new();
         for outcome in self.evaluation_results.iter().rev() {
             let keys = [outcome.evaluation_result_id.clone(), None].map(|id| (outcome.evaluation_name.clone(), id));

@@ -1,11 +1,11 @@
 //! ForgeLM: `benchmark_results.json`, and the hash-chained `audit_log.jsonl` above it.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{self, Files};
-use super::read::{self, Clean};
-use super::teller::Teller;
+use super::read::{self, Scrubbed};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Defect, Digest, Headline, Layer, Manifest, Sink, Suite, Summary, TaskSpec, Want, json};
+use crate::evidence::{Defect, Detail, Digest, Headline, Layer, Manifest, Sink, Suite, Summary, TaskSpec, json};
 use crate::privacy::Scope;
 use crate::words::{count, some_of};
 use serde::Deserialize;
@@ -41,11 +41,11 @@ struct Line {
 #[derive(Default)]
 struct Audit {
     /// Each with its number and its own bytes.
-    lines: Vec<(u64, Line, Clean<'static>)>,
+    lines: Vec<(u64, Line, Scrubbed<'static>)>,
     defects: Vec<Defect>,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut folders = BTreeMap::<PathBuf, [PathBuf; 2]>::new();
     for file in files.claim(|file| file.has(&["run_id", "event", "prev_hash"])) {
         let beside = files::existing([file.folder().join(RESULTS)]).pop();
@@ -76,7 +76,10 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
             let results = Some(results.clone()).filter(|path| at == last && path.is_file());
             let (audit, part) = (audit.clone(), run.clone());
             let tell = move |want, sink: &mut Sink| tell(&audit, run.as_deref(), results.as_deref(), want, sink);
-            logs.push(Log { part: part.filter(|_| last > 0), ..Log::new("forgelm", &folder, sources.clone(), tell) });
+            logs.push(HarnessRun {
+                part: part.filter(|_| last > 0),
+                ..HarnessRun::new("forgelm", &folder, sources.clone(), tell)
+            });
         }
     }
     Ok(logs)
@@ -95,7 +98,7 @@ impl Audit {
         let (mut hashes, mut broken) = (vec!["genesis".to_owned()], None);
         read::each_line_batch(path, |batch| {
             let lines =
-                batch.map(|number, line| (number, Digest::of(line), Clean::new(line, Scope::Settings).into_owned()));
+                batch.map(|number, line| (number, Digest::of(line), Scrubbed::new(line, Scope::Settings).into_owned()));
             for (number, digest, raw) in lines {
                 let line: Line = raw.parse().at(format_args!("{}: line {number}", path.display()))?;
                 broken = broken.or((line.prev_hash.as_ref() != hashes.last()).then_some(number));
@@ -105,7 +108,7 @@ impl Audit {
             Ok(())
         })?;
         let pin = files::existing([first_line_pin(path)]).pop();
-        let pin = pin.map(|path| Clean::file(&path, Scope::Content)?.value().at(path.display())).transpose()?;
+        let pin = pin.map(|path| Scrubbed::file(&path, Scope::Content)?.value().at(path.display())).transpose()?;
         let is_replaced =
             pin.is_some_and(|pin| pin["first_entry_sha256"].as_str() != hashes.get(1).map(|hash| &**hash));
         audit.defects.push(match broken {
@@ -119,16 +122,16 @@ impl Audit {
         Ok(audit)
     }
 
-    fn events(&self, name: &str) -> impl DoubleEndedIterator<Item = &(u64, Line, Clean<'static>)> {
+    fn events(&self, name: &str) -> impl DoubleEndedIterator<Item = &(u64, Line, Scrubbed<'static>)> {
         self.lines.iter().filter(move |(_, line, _)| line.event == name)
     }
 }
 
-fn tell(audit: &Audit, run: Option<&str>, results: Option<&Path>, want: Want, sink: &mut Sink) -> Result<()> {
-    let is_own = |(_, line, _): &&(u64, Line, Clean)| run.is_none_or(|run| line.run_id == run);
+fn tell(audit: &Audit, run: Option<&str>, results: Option<&Path>, want: Detail, sink: &mut Sink) -> Result<()> {
+    let is_own = |(_, line, _): &&(u64, Line, Scrubbed)| run.is_none_or(|run| line.run_id == run);
     let event = audit.events(BENCHMARK_EVENT).rfind(is_own);
     let audited = event.map(|(line, _, raw)| raw.parse::<Benchmark>().at(format_args!("line {line}"))).transpose()?;
-    let raw = results.map(|path| Clean::file(path, Scope::Settings)).transpose()?;
+    let raw = results.map(|path| Scrubbed::file(path, Scope::Settings)).transpose()?;
     let saved = raw.as_ref().zip(results).map(|(raw, path)| raw.parse::<Benchmark>().at(path.display())).transpose()?;
     let mut defects = audit.defects.clone();
     if saved.as_ref().zip(audited.as_ref()).is_some_and(|(saved, audited)| saved.outcome() != audited.outcome()) {
@@ -151,7 +154,7 @@ fn tell(audit: &Audit, run: Option<&str>, results: Option<&Path>, want: Want, si
     let average = json::number(&benchmark.average_score).filter(|_| !benchmark.scores.is_empty());
     let scores = scores.chain([Headline::new("average", "score", average)]).collect();
     let headers: Vec<_> = raw.iter().chain(audit.lines.iter().filter(is_own).map(|(_, _, raw)| raw)).collect();
-    Teller::open(manifest, &headers, want, sink).close(Summary { scores, defects, unfinished: None })
+    RunEmitter::open(manifest, &headers, want, sink).close(Summary { scores, defects, unfinished: None })
 }
 
 impl Benchmark {

@@ -1,12 +1,14 @@
 //! Harbor: a job's `result.json`, and a folder for each trial. Each agent, model and data set is a run.
 
+use super::emitter::RunEmitter;
 use super::files::{self, Files};
-use super::read::Clean;
-use super::teller::Teller;
-use super::{Log, trajectory};
+use super::read::Scrubbed;
+use super::{HarnessRun, trajectory};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Evaluator, Model, Runtime, Template};
-use crate::evidence::{Fields, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, Usage, Want, json};
+use crate::evidence::{
+    Detail, Fields, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, Usage, json,
+};
 use crate::privacy::Scope;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -72,14 +74,14 @@ struct Exception {
 /// What one agent and model did on one data set.
 #[derive(Default)]
 struct Share {
-    job: Option<Clean<'static>>,
+    job: Option<Scrubbed<'static>>,
     is_running: bool,
     eval: Eval,
     /// Each trial's task and folder.
     trials: Vec<(String, PathBuf)>,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut jobs = BTreeMap::<PathBuf, BTreeSet<PathBuf>>::new();
     for file in files.claim(|file| file.name() == RESULT && file.has(&["task_name", "trial_name"])) {
         jobs.entry(files::folder_of(file.folder()).into()).or_default().insert(file.folder().into());
@@ -98,22 +100,22 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
             let own = share.trials.iter().flat_map(|(_, folder)| [folder.join(RESULT), folder.join(TRAJECTORY)]);
             let (sources, task) = (files::existing(job.map(Path::to_owned).into_iter().chain(own)), key.clone());
             let tell = move |want, sink: &mut Sink| share.tell(task.rsplit("__").next().unwrap_or(&task), want, sink);
-            logs.push(Log { part: Some(key), ..Log::new("harbor", folder, sources, tell) });
+            logs.push(HarnessRun { part: Some(key), ..HarnessRun::new("harbor", folder, sources, tell) });
         }
     }
     Ok(logs)
 }
 
-fn read_trial(folder: &Path) -> Result<(Trial, Clean<'static>)> {
+fn read_trial(folder: &Path) -> Result<(Trial, Scrubbed<'static>)> {
     // A trial saves its agent's environment variables.
-    let raw = Clean::file(&folder.join(RESULT), Scope::Settings)?;
+    let raw = Scrubbed::file(&folder.join(RESULT), Scope::Settings)?;
     Ok((raw.parse().at(folder.join(RESULT).display())?, raw))
 }
 
 fn shares(job: Option<&Path>, trials: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Share>> {
     let (mut shares, mut listed) = (BTreeMap::new(), BTreeMap::new());
     if let Some(path) = job {
-        let raw = Clean::file(path, Scope::Settings)?;
+        let raw = Scrubbed::file(path, Scope::Settings)?;
         let Job { finished_at, stats } = raw.parse().at(path.display())?;
         for (key, eval) in stats.evals {
             listed.extend(eval.trial_names().into_iter().map(|name| (name.to_owned(), key.clone())));
@@ -143,7 +145,7 @@ impl Eval {
 }
 
 impl Share {
-    fn tell(&self, task: &str, want: Want, sink: &mut Sink) -> Result<()> {
+    fn tell(&self, task: &str, want: Detail, sink: &mut Sink) -> Result<()> {
         let by_case = files::split(&self.trials, |(case, _)| case.clone());
         // A trial is named after its task, so the job counts the tasks whose folders are not here.
         let named: BTreeSet<_> =
@@ -162,7 +164,7 @@ impl Share {
         };
         let scores = self.eval.metrics.first().into_iter().flatten().filter_map(headline).collect();
         manifest.metrics.extend(only.map(Metric::named));
-        let mut teller = Teller::open(manifest, &Vec::from_iter(&self.job), want, sink);
+        let mut teller = RunEmitter::open(manifest, &Vec::from_iter(&self.job), want, sink);
         for (number, (_, folder)) in by_case.into_values().flat_map(|trials| (1..).zip(trials)) {
             let (trial, raw) = read_trial(folder)?;
             let (mut response, mut pieces) = (trial.response(task, number), vec![raw]);

@@ -1,15 +1,15 @@
 //! HELM: a folder for each scenario and model. Each split is a task, as HELM scores them apart.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{self, Files, Part};
-use super::read::{Batch, Clean};
-use super::teller::Teller;
+use super::read::{Batch, Scrubbed};
 use super::walk::Walk;
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
 use crate::evidence::{
-    Aggregation, CaseRef, Defect, Fields, Headline, Layer, Manifest, Metric, NOT_OBSERVABLE, Response, Settings, Sink,
-    Summary, TaskSpec, Want, json,
+    Aggregation, CaseRef, Defect, Detail, Fields, Headline, Layer, Manifest, Metric, NOT_OBSERVABLE, Response,
+    Settings, Sink, Summary, TaskSpec, json,
 };
 use crate::privacy::Scope;
 use crate::words::count;
@@ -134,7 +134,7 @@ struct Folder {
     path: PathBuf,
     spec: Spec,
     stats: Vec<Stat>,
-    raw: Vec<Clean<'static>>,
+    raw: Vec<Scrubbed<'static>>,
     /// The scenario and its arguments, without the model that the run's own name holds.
     scenario: String,
 }
@@ -143,9 +143,9 @@ struct Folder {
 type Measures = HashMap<(CaseRef, u32), BTreeMap<String, f64>>;
 
 /// The requests of one trial, parsed and as received.
-type Requests = ((CaseRef, u32), Vec<State>, Vec<Clean<'static>>);
+type Requests = ((CaseRef, u32), Vec<State>, Vec<Scrubbed<'static>>);
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let own = files.claim(|file| FILES.contains(&file.name()) && file.folder().join(FILES[0]).is_file());
     let paths: BTreeSet<_> = own.iter().map(|file| file.folder().to_owned()).collect();
     let folders = paths.into_iter().map(Folder::read).collect::<Result<Vec<_>>>()?;
@@ -158,7 +158,7 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
     let log = |(place, run): (PathBuf, Vec<Folder>)| {
         let sources = files::existing(run.iter().flat_map(|folder| FILES.map(|name| folder.path.join(name))));
         let place = if let [only] = &run[..] { only.path.clone() } else { place };
-        Log::new("helm", &place, sources, move |want, sink| tell(&run, want, sink))
+        HarnessRun::new("helm", &place, sources, move |want, sink| tell(&run, want, sink))
     };
     Ok(runs.into_iter().map(log).collect())
 }
@@ -167,7 +167,7 @@ fn is_score(name: &str) -> bool {
     !BOOKKEEPING.iter().any(|start| name.starts_with(start))
 }
 
-fn tell(run: &[Folder], want: Want, sink: &mut Sink) -> Result<()> {
+fn tell(run: &[Folder], want: Detail, sink: &mut Sink) -> Result<()> {
     let measures = run.iter().map(Folder::measures).collect::<Result<Vec<_>>>()?;
     let (mut tasks, mut planned, mut summary) = (BTreeMap::new(), Vec::new(), Summary::default());
     for (folder, measures) in run.iter().zip(&measures) {
@@ -191,7 +191,7 @@ fn tell(run: &[Folder], want: Want, sink: &mut Sink) -> Result<()> {
     let mut manifest = Manifest::from_tasks("helm", tasks);
     planned.into_iter().for_each(|(task, cases)| manifest.plan(&task, cases));
     manifest.absent_is_default = Layer::ALL.into();
-    let mut teller = Teller::open(manifest, &Vec::from_iter(run.iter().flat_map(|folder| &folder.raw)), want, sink);
+    let mut teller = RunEmitter::open(manifest, &Vec::from_iter(run.iter().flat_map(|folder| &folder.raw)), want, sink);
     let mut cut = 0;
     for (folder, measures) in run.iter().zip(&measures) {
         cut += folder.tell_cases(measures, &mut teller)?;
@@ -206,9 +206,9 @@ impl Folder {
     fn read(path: PathBuf) -> Result<Self> {
         let (spec_path, stats_path) = (path.join(FILES[0]), path.join(FILES[1]));
         let present = files::existing([spec_path.clone(), stats_path.clone()]);
-        let raw = present.iter().map(|path| Clean::file(path, Scope::Settings)).collect::<Result<Vec<_>>>()?;
-        let spec: Spec = raw.first().map_or(json::parse(b""), Clean::parse).at(spec_path.display())?;
-        let stats = raw.get(1).map_or(Ok(Vec::new()), Clean::parse).at(stats_path.display())?;
+        let raw = present.iter().map(|path| Scrubbed::file(path, Scope::Settings)).collect::<Result<Vec<_>>>()?;
+        let spec: Spec = raw.first().map_or(json::parse(b""), Scrubbed::parse).at(spec_path.display())?;
+        let stats = raw.get(1).map_or(Ok(Vec::new()), Scrubbed::parse).at(stats_path.display())?;
         let arguments = spec.scenario_spec.args.values().map(json::text);
         let scenario = spec.name.split(':').take(1).map(Into::into).chain(arguments).collect::<Vec<_>>().join("/");
         Ok(Self { path, spec, stats, raw, scenario })
@@ -224,7 +224,7 @@ impl Folder {
         CaseRef { task: self.task(split, perturbation), case: format!("{id}{}", seed.unwrap_or_default()) }
     }
 
-    fn each_instance(&self, mut take: impl FnMut(CaseRef, InstanceStats, Clean) -> Result<()>) -> Result<()> {
+    fn each_instance(&self, mut take: impl FnMut(CaseRef, InstanceStats, Scrubbed) -> Result<()>) -> Result<()> {
         let Some(path) = files::existing([self.path.join(FILES[3])]).pop() else { return Ok(()) };
         let mut walk = Walk::open(&path)?;
         walk.batches(|batch| {
@@ -289,7 +289,7 @@ impl Folder {
     }
 
     /// Returns how many prompts HELM cut.
-    fn tell_cases(&self, measures: &Measures, teller: &mut Teller) -> Result<u64> {
+    fn tell_cases(&self, measures: &Measures, teller: &mut RunEmitter) -> Result<u64> {
         let (mut open, mut cut) = (None::<Requests>, 0);
         let mut finish = |open: Option<Requests>| {
             let Some((key, states, pieces)) = open else { return Ok(()) };

@@ -1,6 +1,6 @@
 //! The lines of a JSONL file by key, so that two files can be joined with neither in memory.
 
-use super::read::{self, Clean};
+use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
 use crate::evidence::json;
 use crate::privacy::Scope;
@@ -54,12 +54,12 @@ impl Lookup {
     }
 
     /// The lines under `key`: what they say, and the lines themselves.
-    pub fn get<T: DeserializeOwned>(&self, key: &str, scope: Scope) -> Result<(Vec<T>, Vec<Clean<'static>>)> {
+    pub fn get<T: DeserializeOwned>(&self, key: &str, scope: Scope) -> Result<(Vec<T>, Vec<Scrubbed<'static>>)> {
         let read = |place: &Place| {
             let at = format_args!("{}: line {}", self.path.display(), place.line);
             let mut bytes = vec![0; place.length];
             self.file.read_exact_at(&mut bytes, place.offset).at(at)?;
-            let clean = Clean::new(&bytes, scope).into_owned();
+            let clean = Scrubbed::new(&bytes, scope).into_owned();
             Ok((clean.parse::<T>().at(at)?, clean))
         };
         self.places.get(key).into_iter().flatten().map(read).collect()

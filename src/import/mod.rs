@@ -1,6 +1,7 @@
 //! Harness files to evidence, one module a format. Formats are told apart by content.
 
 mod batch;
+mod emitter;
 mod events;
 mod every_eval_ever;
 mod files;
@@ -19,7 +20,6 @@ mod promptfoo;
 mod read;
 pub mod sheet;
 mod table;
-mod teller;
 mod trajectory;
 mod walk;
 
@@ -28,7 +28,7 @@ pub use labels::{guarded, read_labels, sheet_key};
 pub use read::{BATCH_BYTES, Lines, decoded, read_text};
 
 use crate::error::{Error, Result};
-use crate::evidence::{Digest, Sink, Source, Want};
+use crate::evidence::{Detail, Digest, Sink, Source};
 use files::Files;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
@@ -43,10 +43,10 @@ pub struct Hints {
     pub only: Option<std::collections::BTreeSet<PathBuf>>,
 }
 
-type Reader = Box<dyn Fn(Want, &mut Sink) -> Result<()> + Send + Sync>;
+type Reader = Box<dyn Fn(Detail, &mut Sink) -> Result<()> + Send + Sync>;
 
 /// One run in harness files.
-pub struct Log {
+pub struct HarnessRun {
     pub name: String,
     pub format: &'static str,
     pub files: Vec<PathBuf>,
@@ -57,7 +57,7 @@ pub struct Log {
     reader: Reader,
 }
 
-type Find = fn(&mut Files) -> Result<Vec<Log>>;
+type Find = fn(&mut Files) -> Result<Vec<HarnessRun>>;
 
 /// Each takes the files that it recognises.
 const FORMATS: &[Find] = &[
@@ -80,7 +80,7 @@ const FORMATS: &[Find] = &[
 const LOOSE_FORMATS: &[Find] = &[notes::find, table::find];
 
 /// Finds every run in a file or folder.
-pub fn find(path: &Path, hints: &Hints) -> Result<Vec<Log>> {
+pub fn find(path: &Path, hints: &Hints) -> Result<Vec<HarnessRun>> {
     let mut files = Files::scan(path, hints)?;
     let mut logs = Vec::new();
     for format in FORMATS {
@@ -127,7 +127,7 @@ fn own_name(path: &Path) -> String {
     name.map_or("run".into(), |name| name.to_string_lossy().into_owned())
 }
 
-pub fn select(mut logs: Vec<Log>, argument: &str, selector: Option<&str>) -> Result<Log> {
+pub fn select(mut logs: Vec<HarnessRun>, argument: &str, selector: Option<&str>) -> Result<HarnessRun> {
     let place = pick(&logs.iter().map(|log| log.name.as_str()).collect::<Vec<_>>(), argument, selector)?;
     Ok(logs.swap_remove(place))
 }
@@ -148,12 +148,12 @@ pub fn pick(names: &[&str], argument: &str, selector: Option<&str>) -> Result<us
         .hint(format!("pick one by number or name, as in '{argument}#1'")))
 }
 
-impl Log {
+impl HarnessRun {
     fn new(
         format: &'static str,
         place: &Path,
         files: Vec<PathBuf>,
-        reader: impl Fn(Want, &mut Sink) -> Result<()> + Send + Sync + 'static,
+        reader: impl Fn(Detail, &mut Sink) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self { name: String::new(), format, files, part: None, place: place.into(), reader: Box::new(reader) }
     }
@@ -164,12 +164,12 @@ impl Log {
     }
 }
 
-impl Source for Log {
+impl Source for HarnessRun {
     fn name(&self) -> &str {
         &self.name
     }
 
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         (self.reader)(want, sink).map_err(with_remedy)
     }
 }

@@ -1,27 +1,27 @@
 //! Runs that a person described: a baseline manifest in camel case, or one line of `name=value` pairs.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{File, Files};
-use super::read::Clean;
-use super::teller::Teller;
+use super::read::Scrubbed;
 use crate::error::{At, Error, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
 use crate::evidence::{Defect, Fields, Layer, Manifest, Sink, Summary, json};
 use crate::privacy::Scope;
 use serde_json::Value;
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let is_manifest = |file: &File| file.has(&["runId", "model"]);
     let log = |file: File| {
         let (path, is_manifest) = (file.path.clone(), is_manifest(&file));
         let format = if is_manifest { "baseline-manifest" } else { "note" };
-        Log::new(format, &file.path, vec![file.path.clone()], move |want, sink: &mut Sink| {
-            let raw = Clean::file(&path, Scope::Settings)?;
+        HarnessRun::new(format, &file.path, vec![file.path.clone()], move |want, sink: &mut Sink| {
+            let raw = Scrubbed::file(&path, Scope::Settings)?;
             let mut manifest = Manifest { format: format.into(), ..Manifest::default() };
             let read = if is_manifest { read_manifest } else { read_line };
             let mut defects = read(&raw, &mut manifest).at(path.display())?;
             defects.push(Defect::Evidence("the file holds no case, no response and no grade".into()));
-            Teller::open(manifest, &[&raw], want, sink).close(Summary { defects, ..Summary::default() })
+            RunEmitter::open(manifest, &[&raw], want, sink).close(Summary { defects, ..Summary::default() })
         })
     };
     Ok(files.claim(|file| is_manifest(file) || is_line(file)).into_iter().map(log).collect())
@@ -40,7 +40,7 @@ fn pairs(line: &str) -> impl Iterator<Item = (String, Option<&str>)> {
     })
 }
 
-fn read_line(raw: &Clean, manifest: &mut Manifest) -> Result<Vec<Defect>> {
+fn read_line(raw: &Scrubbed, manifest: &mut Manifest) -> Result<Vec<Defect>> {
     let mut has_remark = false;
     for (name, value) in pairs(&String::from_utf8_lossy(&raw.bytes)) {
         match value {
@@ -48,10 +48,12 @@ fn read_line(raw: &Clean, manifest: &mut Manifest) -> Result<Vec<Defect>> {
             None => has_remark = true,
         }
     }
-    Ok(Vec::from_iter(has_remark.then(|| Defect::Note("the line holds a remark, which is no measurement".into()))))
+    Ok(Vec::from_iter(
+        has_remark.then(|| Defect::Note("the line holds a append_annotation, which is no measurement".into())),
+    ))
 }
 
-fn read_manifest(raw: &Clean, manifest: &mut Manifest) -> Result<Vec<Defect>> {
+fn read_manifest(raw: &Scrubbed, manifest: &mut Manifest) -> Result<Vec<Defect>> {
     let mut notes = Vec::new();
     for (name, value) in raw.parse::<Fields>()? {
         match (&*snake_case(&name), value) {

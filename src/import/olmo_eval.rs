@@ -1,15 +1,15 @@
 //! olmo-eval: `metrics.json`, with a file of predictions and one of requests for each task.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{self, Files};
 use super::lookup::Lookup;
-use super::read::{self, Clean};
-use super::teller::Teller;
+use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
 use crate::evidence::{
-    Aggregation, Defect, Fields, Grade, Headline, Layer, Manifest, Metric, Response, Settings, Sink, Suite, SuiteRule,
-    Summary, TaskSpec, Want, json,
+    Aggregation, Defect, Detail, Fields, Grade, Headline, Layer, Manifest, Metric, Response, Settings, Sink, Suite,
+    SuiteRule, Summary, TaskSpec, json,
 };
 use crate::privacy::Scope;
 use crate::words::{count, some_of};
@@ -89,7 +89,7 @@ struct Request {
 
 /// One model's share of a metrics file.
 struct Share {
-    raw: Clean<'static>,
+    raw: Scrubbed<'static>,
     config: Value,
     summary: Value,
     errors: Vec<Value>,
@@ -97,10 +97,10 @@ struct Share {
     tasks: Vec<(String, TaskEntry, [Option<PathBuf>; 2])>,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut logs = Vec::new();
     for file in files.claim(|file| file.has(&["timestamp", "config", "tasks"]) && file.mentions("\"num_instances\"")) {
-        let raw = Clean::file(&file.path, Scope::Settings)?;
+        let raw = Scrubbed::file(&file.path, Scope::Settings)?;
         let Metrics { config, tasks, summary, errors } = raw.parse().at(file.path.display())?;
         let by_model = files::split(tasks, |task| task.model.clone());
         let [predictions, requests] = ["predictions", "requests"].map(|kind| case_files(file.folder(), kind));
@@ -134,8 +134,8 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
 
             let paths = share.tasks.iter().flat_map(|(_, _, paths)| paths.iter().flatten());
             let sources = std::iter::once(&file.path).chain(paths).cloned().collect();
-            let log = Log::new("olmo-eval", file.folder(), sources, move |want, sink| share.tell(want, sink));
-            logs.push(Log { part: model, ..log });
+            let log = HarnessRun::new("olmo-eval", file.folder(), sources, move |want, sink| share.tell(want, sink));
+            logs.push(HarnessRun { part: model, ..log });
         }
     }
     Ok(logs)
@@ -168,7 +168,7 @@ fn flat(scores: &Scores) -> impl Iterator<Item = (String, Option<f64>)> {
 }
 
 impl Share {
-    fn tell(&self, want: Want, sink: &mut Sink) -> Result<()> {
+    fn tell(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         let (mut manifest, mut summary) = (self.manifest(), Summary::default());
         for (name, task, _) in &self.tasks {
             let headline = |(metric, score): (String, _)| Headline {
@@ -186,7 +186,7 @@ impl Share {
                 .defects
                 .push(Defect::Execution(format!("the harness reports {errors}{place}; its suites skip such tasks")));
         }
-        let (mut teller, mut crashed) = (Teller::open(manifest, &[&self.raw], want, sink), 0);
+        let (mut teller, mut crashed) = (RunEmitter::open(manifest, &[&self.raw], want, sink), 0);
         for (name, task, [predictions, requests]) in &self.tasks {
             let Some(path) = predictions else { continue };
             let requests =

@@ -1,12 +1,14 @@
 //! OpenAI evals: one JSONL file with a spec, a final report, and the events of all samples mixed together.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{File, Files};
 use super::lookup::Lookup;
-use super::teller::Teller;
 use crate::error::{Error, Result};
 use crate::evidence::Layer::{Evaluator, Messages, Model, Task};
-use crate::evidence::{Fields, Grade, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, Want, json};
+use crate::evidence::{
+    Detail, Fields, Grade, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, json,
+};
 use crate::privacy::Scope;
 use serde::Deserialize;
 use serde_json::Value;
@@ -40,14 +42,14 @@ struct Entry {
     data: Value,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let log = |File { path, .. }| {
-        Log::new("openai-evals", &path.clone(), vec![path.clone()], move |want, sink| tell(&path, want, sink))
+        HarnessRun::new("openai-evals", &path.clone(), vec![path.clone()], move |want, sink| tell(&path, want, sink))
     };
     Ok(files.claim(|file| file.keys == ["spec"] && file.mentions("\"eval_name\"")).into_iter().map(log).collect())
 }
 
-fn tell(path: &Path, want: Want, sink: &mut Sink) -> Result<()> {
+fn tell(path: &Path, want: Detail, sink: &mut Sink) -> Result<()> {
     let lines = Lookup::of(path, |id: Id| id.sample_id.unwrap_or_default())?;
     let (headers, raw) = lines.get::<Header>("", Scope::Settings)?;
     let [spec] = headers.iter().filter_map(|header| header.spec.as_ref()).collect::<Vec<_>>()[..] else {
@@ -64,7 +66,7 @@ fn tell(path: &Path, want: Want, sink: &mut Sink) -> Result<()> {
     scores.sort_by_key(|headline| headline.metric != "accuracy" && headline.metric != "score");
     let mut manifest = spec.manifest();
     manifest.metrics.extend(scores.first().map(|main| Metric::named(&main.metric)));
-    let mut teller = Teller::open(manifest, &Vec::from_iter(&raw), want, sink);
+    let mut teller = RunEmitter::open(manifest, &Vec::from_iter(&raw), want, sink);
     for sample in lines.keys.iter().filter(|key| !key.is_empty()) {
         let (entries, pieces) = lines.get(sample, Scope::Content)?;
         let (response, grades) = trial(task, sample.rsplit('.').next().unwrap_or(sample), entries);

@@ -1,7 +1,7 @@
 //! The one way in for a harness's bytes: decoded, bounded, and with secrets removed.
 
 use crate::error::{At, Error, Result};
-use crate::evidence::{CaseRef, Event, Item, Raw, Want, json};
+use crate::evidence::{CaseRef, Detail, Event, Item, Raw, json};
 use crate::privacy::{Scope, scrub};
 use rayon::prelude::*;
 use serde_json::Value;
@@ -43,25 +43,25 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// A piece of a file, safe to store and to print.
 #[derive(Clone)]
-pub struct Clean<'a> {
+pub struct Scrubbed<'a> {
     pub bytes: Cow<'a, [u8]>,
     pub redacted: bool,
 }
 
-impl<'a> Clean<'a> {
+impl<'a> Scrubbed<'a> {
     pub fn new(bytes: &'a [u8], scope: Scope) -> Self {
         let bytes = scrub(bytes, scope);
         Self { redacted: matches!(bytes, Cow::Owned(_)), bytes }
     }
 
     /// Reads a whole file.
-    pub fn file(path: &Path, scope: Scope) -> Result<Clean<'static>> {
+    pub fn file(path: &Path, scope: Scope) -> Result<Scrubbed<'static>> {
         let bytes = read_bounded(open(path)?, 0).at(path.display())?;
-        Ok(Clean::new(&bytes, scope).into_owned())
+        Ok(Scrubbed::new(&bytes, scope).into_owned())
     }
 
-    pub fn into_owned(self) -> Clean<'static> {
-        Clean { bytes: self.bytes.into_owned().into(), redacted: self.redacted }
+    pub fn into_owned(self) -> Scrubbed<'static> {
+        Scrubbed { bytes: self.bytes.into_owned().into(), redacted: self.redacted }
     }
 
     pub fn value(&self) -> Result<Value> {
@@ -73,9 +73,9 @@ impl<'a> Clean<'a> {
     }
 
     /// The events that were read from this piece, then the piece itself as their raw evidence.
-    pub fn with_events(&self, events: impl IntoIterator<Item = Event>, want: Want) -> Vec<Item> {
+    pub fn with_events(&self, events: impl IntoIterator<Item = Event>, want: Detail) -> Vec<Item> {
         let mut items: Vec<_> = events.into_iter().map(|event| self.item(event)).collect();
-        if want == Want::Everything {
+        if want == Detail::WithRaw {
             let case = items.iter().find_map(|item| item.event.case());
             let case = case.map(|(task, case)| CaseRef { task: task.into(), case: case.into() });
             items.push(self.item(Event::Raw(Raw { case, bytes: self.bytes.to_vec() })));
@@ -115,13 +115,14 @@ impl Batch {
     }
 
     /// Parses each piece with its secrets removed. An error names the first bad piece, as in "line 7".
-    pub fn parse<T: Send>(&self, noun: &str, parse: impl Fn(Clean) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let parse = |number, piece: &[u8]| parse(Clean::new(piece, Scope::Content)).at(format_args!("{noun} {number}"));
+    pub fn parse<T: Send>(&self, noun: &str, parse: impl Fn(Scrubbed) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let parse =
+            |number, piece: &[u8]| parse(Scrubbed::new(piece, Scope::Content)).at(format_args!("{noun} {number}"));
         self.map(parse).into_iter().collect()
     }
 
     /// As [`Self::parse`], into what each piece says and the piece itself.
-    pub fn typed<T: serde::de::DeserializeOwned + Send>(&self, noun: &str) -> Result<Vec<(T, Clean<'static>)>> {
+    pub fn typed<T: serde::de::DeserializeOwned + Send>(&self, noun: &str) -> Result<Vec<(T, Scrubbed<'static>)>> {
         self.parse(noun, |clean| Ok((clean.parse()?, clean.into_owned())))
     }
 }

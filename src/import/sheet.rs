@@ -1,6 +1,6 @@
 //! Tables as people and spreadsheets save them: CSV with any usual delimiter and a title above the header, or JSONL.
 
-use super::read::{self, Batch, Clean};
+use super::read::{self, Batch, Scrubbed};
 use crate::error::{At, Error, Result};
 use crate::evidence::{Fields, json};
 use crate::privacy::Scope;
@@ -15,7 +15,7 @@ pub struct Row {
     pub line: u64,
     pub cells: Fields,
     /// The row as JSON, under the columns' own names.
-    pub raw: Clean<'static>,
+    pub raw: Scrubbed<'static>,
     /// A comma in a number is a decimal comma.
     has_decimal_comma: bool,
 }
@@ -118,7 +118,7 @@ impl Layout {
     pub fn rows(&self, path: &Path, mut take: impl FnMut(Vec<Row>) -> Result<()>) -> Result<()> {
         let mut parse = |batch: Batch| {
             let row = |line, bytes: &[u8]| {
-                self.row(line, Clean::new(bytes, Scope::Content).into_owned())
+                self.row(line, Scrubbed::new(bytes, Scope::Content).into_owned())
                     .at(format_args!("{}: line {line}", path.display()))
             };
             take(batch.map(row).into_iter().collect::<Result<_>>()?)
@@ -175,7 +175,7 @@ impl Layout {
         Ok(json::to_vec(&cells.collect::<Result<Fields>>()?))
     }
 
-    fn row(&self, line: u64, raw: Clean<'static>) -> Result<Row> {
+    fn row(&self, line: u64, raw: Scrubbed<'static>) -> Result<Row> {
         let Value::Object(members) = raw.value()? else { return Err(Error::input("the line is not a JSON object")) };
         let is_empty = |cell: &Value| {
             cell.is_null() || (self.delimiter.is_some() && cell.as_str().is_some_and(|text| text.trim().is_empty()))

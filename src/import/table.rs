@@ -2,13 +2,13 @@
 
 mod columns;
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{File, Files};
 use super::sheet::{Layout, Row};
-use super::teller::Teller;
 use crate::error::{At, Error, Result};
 use crate::evidence::{
-    CaseRef, Defect, Digest, Event, Grade, Layer, Manifest, Metric, Response, Sink, Summary, Want, json,
+    CaseRef, Defect, Detail, Digest, Event, Grade, Layer, Manifest, Metric, Response, Sink, Summary, json,
 };
 use crate::words::count;
 use columns::Columns;
@@ -25,7 +25,7 @@ struct Table {
     first_trial: u32,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let (hints, mut logs) = (files.hints.columns.clone(), Vec::new());
     let layout = |file: &File| Layout::find(&file.start, |names| columns::is_header(names, &hints));
     let is_table = |file: &File| file.is_named || !file.name().ends_with(".json");
@@ -53,10 +53,10 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
             let part: Vec<_> =
                 model.iter().cloned().chain(hints.iter().map(|(field, name)| format!("{field}={name}"))).collect();
             let shared = table.clone();
-            let log = Log::new("table", &table.path, vec![table.path.clone()], move |want, sink| {
+            let log = HarnessRun::new("table", &table.path, vec![table.path.clone()], move |want, sink| {
                 shared.tell(model.as_deref(), want, sink)
             });
-            logs.push(Log { part: Some(part.join(" ")).filter(|part| !part.is_empty()), ..log });
+            logs.push(HarnessRun { part: Some(part.join(" ")).filter(|part| !part.is_empty()), ..log });
         }
     }
     Ok(logs)
@@ -116,13 +116,13 @@ impl Table {
         !names_a_case && !has_answer && row.cells.values().filter_map(|cell| cell.as_str()).any(is_word)
     }
 
-    fn tell(&self, model: Option<&str>, want: Want, sink: &mut Sink) -> Result<()> {
+    fn tell(&self, model: Option<&str>, want: Detail, sink: &mut Sink) -> Result<()> {
         let mut manifest = Manifest { format: "table".into(), ..Manifest::default() };
         manifest.settings.set(Layer::Model, "id", model);
         manifest
             .metrics
             .extend(self.columns.scores.iter().filter(|_| self.columns.name("metric").is_none()).map(Metric::named));
-        let mut teller = Teller::open(manifest, &[], want, sink);
+        let mut teller = RunEmitter::open(manifest, &[], want, sink);
         let (mut answered, mut lines, mut totals, mut position) = (HashSet::new(), HashMap::new(), 0, 0);
         self.each_row(|row| {
             if self.is_total(&row) {

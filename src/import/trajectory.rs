@@ -1,9 +1,9 @@
 //! ATIF, Harbor's record of what an agent did. On its own, a trajectory is a run of one case with no score.
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{File, Files};
-use super::read::Clean;
-use super::teller::Teller;
+use super::read::Scrubbed;
 use crate::error::{At, Result};
 use crate::evidence::{Layer, Manifest, Message, Response, Sink, Summary, json};
 use crate::privacy::Scope;
@@ -55,9 +55,9 @@ struct Totals {
     total_cost_usd: Option<f64>,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let log = |File { path, .. }| {
-        Log::new("atif", &path.clone(), vec![path.clone()], move |want, sink: &mut Sink| {
+        HarnessRun::new("atif", &path.clone(), vec![path.clone()], move |want, sink: &mut Sink| {
             let (trajectory, raw) = read(&path)?;
             let mut manifest = Manifest { format: "atif".into(), ..Manifest::default() };
             let Agent { name, version, model_name } = &trajectory.agent;
@@ -66,7 +66,7 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
             manifest.settings.set(Layer::Model, "id", model_name.clone());
             let mut response = Response::new("trajectory", "1");
             trajectory.fill(&mut response);
-            let mut teller = Teller::open(manifest, &[], want, sink);
+            let mut teller = RunEmitter::open(manifest, &[], want, sink);
             teller.trial(response, Vec::new(), &[raw])?;
             teller.close(Summary::default())
         })
@@ -75,8 +75,8 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
     Ok(own.into_iter().map(log).collect())
 }
 
-pub fn read(path: &Path) -> Result<(Trajectory, Clean<'static>)> {
-    let raw = Clean::file(path, Scope::Content)?;
+pub fn read(path: &Path) -> Result<(Trajectory, Scrubbed<'static>)> {
+    let raw = Scrubbed::file(path, Scope::Content)?;
     Ok((raw.parse().at(path.display())?, raw))
 }
 

@@ -1,10 +1,10 @@
 //! Opening, filling and closing runs: from a stream of events, or from a source that can be read again.
 
-use super::intake::{Group, Intake};
+use super::intake::{Group, OpenRun};
 use super::runs::{Numbering, require_name};
-use super::{Draft, Home, How, Opening, PolicyChoice, Writer, name_number};
+use super::{Draft, Home, PolicyChoice, RunHeader, RunOrigin, Writer, name_number};
 use crate::error::{Error, Result};
-use crate::evidence::{Event, Identity, Item, Profile, Run, Source, Want};
+use crate::evidence::{Detail, Event, Identity, Item, Profile, Run, Source};
 use crate::privacy::Policy;
 use crate::proof::{Kind, RECORDS_MAX, RunId};
 use crate::store::Location;
@@ -14,7 +14,7 @@ use std::collections::HashMap;
 
 /// What became of a run that was to be kept.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct Kept {
+pub struct AppendSummary {
     pub id: RunId,
     pub name: String,
     pub format: String,
@@ -34,9 +34,9 @@ pub struct Appender {
     choice: PolicyChoice,
     policy: Policy,
     writer: Option<Writer>,
-    open: HashMap<String, Intake>,
+    open: HashMap<String, OpenRun>,
     /// In order of first use.
-    kept: Vec<Kept>,
+    kept: Vec<AppendSummary>,
     places: HashMap<RunId, usize>,
     /// What [`Self::start_items`] prepared and has yet to commit.
     started: Option<Ready>,
@@ -50,7 +50,7 @@ struct Ready {
 }
 
 impl Ready {
-    fn new(intake: &mut Intake, items: Vec<Item>) -> Result<Self> {
+    fn new(intake: &mut OpenRun, items: Vec<Item>) -> Result<Self> {
         Ok(Self { groups: intake.prepare(items)?, id: intake.id, name: intake.name.clone() })
     }
 }
@@ -93,7 +93,7 @@ impl Appender {
     }
 
     /// The runs that were touched so far.
-    pub(crate) fn kept(&self) -> &[Kept] {
+    pub(crate) fn kept(&self) -> &[AppendSummary] {
         &self.kept
     }
 
@@ -165,7 +165,7 @@ impl Appender {
         &mut self,
         earlier: Option<Ready>,
         skip_known: bool,
-        intake: &mut Intake,
+        intake: &mut OpenRun,
         items: Vec<Item>,
     ) -> Result<Result<Ready>> {
         let Some(earlier) = earlier else { return Ok(Ready::new(intake, items)) };
@@ -195,7 +195,7 @@ impl Appender {
                     .hint("`evl runs` lists them"));
             }
             let id = known.unwrap_or_else(|| RunId::derived([&ledger.checkpoint().origin, name]));
-            self.begin(id, Opening::new(name, How::Appended, "events"), false)?;
+            self.begin(id, RunHeader::new(name, RunOrigin::Appended, "events"), false)?;
         }
         let is_closed = self
             .open
@@ -208,14 +208,14 @@ impl Appender {
 
     /// Opens a run for [`Self::append_items`], or takes up the one with this id. Returns its name, which with
     /// `may_rename` is made unique by a piece of the id.
-    pub(crate) fn begin(&mut self, id: RunId, opening: Opening, may_rename: bool) -> Result<String> {
+    pub(crate) fn begin(&mut self, id: RunId, opening: RunHeader, may_rename: bool) -> Result<String> {
         let intake = self.open_run(id, opening, may_rename)?;
         let name = intake.name.clone();
         self.open.insert(name.clone(), intake);
         Ok(name)
     }
 
-    fn open_run(&mut self, id: RunId, opening: Opening, may_rename: bool) -> Result<Intake> {
+    fn open_run(&mut self, id: RunId, opening: RunHeader, may_rename: bool) -> Result<OpenRun> {
         require_name(&opening.name)?;
         let (wanted, is_explicit) = (self.policy.clone(), self.choice.policy.is_some());
         let writer = self.writer()?;
@@ -237,7 +237,7 @@ impl Appender {
                 }
                 let name = unique_name(turn.ledger, id, &opening.name, may_rename)?;
                 let subject = Some(name_number(&name));
-                let first = policy.json(Kind::RUN, &Opening { name, ..opening.clone() })?.about(Some(id), subject);
+                let first = policy.json(Kind::RUN, &RunHeader { name, ..opening.clone() })?.about(Some(id), subject);
                 Ok(vec![first, policy.json(Kind::NUMBERING, &Numbering { key: rand::random() })?.about(Some(id), None)]
                     .into())
             })?;
@@ -258,7 +258,7 @@ impl Appender {
             .hint("erase it and use another ledger, or leave out --policy"));
         }
         let tally = &writer.tallies[&id];
-        let kept = Kept {
+        let kept = AppendSummary {
             id,
             name: stored.name.clone(),
             format: stored.format,
@@ -269,20 +269,20 @@ impl Appender {
             redacted: 0,
         };
         // A closed run that is only being imported again must not cost a data key.
-        let policy = if tally.is_closed && opening.how == How::Imported {
+        let policy = if tally.is_closed && opening.how == RunOrigin::Imported {
             writer.policy_to_read(index)?
         } else {
             writer.policy_at(index)?
         };
         let numbering =
-            numbering.or((opening.how == How::Imported && kept.closed).then_some(Numbering { key: [0; 16] }));
+            numbering.or((opening.how == RunOrigin::Imported && kept.closed).then_some(Numbering { key: [0; 16] }));
         let numbering =
             numbering.ok_or_else(|| Error::input(format!("run {} was erased, and takes nothing more", stored.name)))?;
         if !self.places.contains_key(&id) {
             self.places.insert(id, self.kept.len());
             self.kept.push(kept);
         }
-        Ok(Intake {
+        Ok(OpenRun {
             id,
             name: stored.name,
             policy,
@@ -337,7 +337,7 @@ impl Appender {
     }
 
     /// Appends the run's profile, then its closing record. Returns the index of the last record.
-    fn close(&mut self, intake: &mut Intake) -> Result<u64> {
+    fn close(&mut self, intake: &mut OpenRun) -> Result<u64> {
         let (id, writer) = (intake.id, self.writer()?);
         let mut own = Some((
             intake.position,
@@ -393,12 +393,18 @@ impl Appender {
     }
 
     /// Keeps a whole run. Doing so again adds nothing, and finishes one that was interrupted.
-    pub(crate) fn keep(&mut self, source: &dyn Source, id: RunId, opening: Opening, may_rename: bool) -> Result<Kept> {
+    pub(crate) fn keep(
+        &mut self,
+        source: &dyn Source,
+        id: RunId,
+        opening: RunHeader,
+        may_rename: bool,
+    ) -> Result<AppendSummary> {
         let mut taken = None;
         let outcome = std::thread::scope(|scope| {
             let (sender, batches) = std::sync::mpsc::sync_channel(1);
             let reader = scope.spawn(move || {
-                source.stream(Want::Everything, &mut |items| {
+                source.stream(Detail::WithRaw, &mut |items| {
                     sender.send(items).map_err(|_| Error::environment("the writer stopped"))
                 })
             });
@@ -445,7 +451,7 @@ impl Appender {
     }
 
     /// Another version may read the same files into other records, so it cannot finish this one's import.
-    fn resume(&mut self, id: RunId, opening: &Opening, may_rename: bool) -> Result<Intake> {
+    fn resume(&mut self, id: RunId, opening: &RunHeader, may_rename: bool) -> Result<OpenRun> {
         let writer = self.writer()?;
         writer.follow(id)?;
         let is_foreign = writer.ledger.run(id)?.is_some_and(|run| run.opening.writer != opening.writer)

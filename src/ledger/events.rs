@@ -3,15 +3,15 @@
 use super::Record;
 use super::read::in_parallel;
 use crate::error::{Error, Result};
-use crate::evidence::{Absence, CaseRef, Digest, Event, Item, Raw, Want, json};
+use crate::evidence::{Absence, CaseRef, Detail, Digest, Event, Item, Raw, json};
 use crate::proof::{Authority, Kind};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// Turns the records of one run, in order, into the events that made them.
-pub struct Replayer<'a> {
+pub struct RecordDecoder<'a> {
     authority: &'a Authority,
-    want: Want,
+    want: Detail,
     /// The values that the manifest names by digest.
     originals: BTreeMap<Digest, Value>,
     /// The index and kind of the last record that could be read.
@@ -19,15 +19,15 @@ pub struct Replayer<'a> {
     last_case: Option<(u64, CaseRef)>,
 }
 
-impl<'a> Replayer<'a> {
-    pub fn new(authority: &'a Authority, want: Want) -> Self {
+impl<'a> RecordDecoder<'a> {
+    pub fn new(authority: &'a Authority, want: Detail) -> Self {
         Self { authority, want, originals: BTreeMap::new(), last_read: None, last_case: None }
     }
 
-    pub fn needs(kind: Kind, want: Want) -> bool {
+    pub fn needs(kind: Kind, want: Detail) -> bool {
         match kind {
-            Kind::HEADER | Kind::RAW => want == Want::Everything,
-            Kind::CALL => want != Want::Events,
+            Kind::HEADER | Kind::RAW => want == Detail::WithRaw,
+            Kind::CALL => want != Detail::Parsed,
             Kind::DECISION | Kind::DIAGNOSIS => false,
             _ => kind.is_content() || kind.is_score() || kind == Kind::CLOSE,
         }
@@ -67,7 +67,7 @@ impl<'a> Replayer<'a> {
                     item.line = None;
                 }
                 Event::Label(label) => label.by = Some(self.authority.member(record.entry.author)?.name.clone()),
-                event if self.want == Want::Everything => {
+                event if self.want == Detail::WithRaw => {
                     let case = event.case().map(|(task, case)| CaseRef { task: task.into(), case: case.into() });
                     self.last_case = item.case_number.zip(case).or(self.last_case.take());
                 }
@@ -79,7 +79,7 @@ impl<'a> Replayer<'a> {
     }
 }
 
-fn parse(record: &Record, want: Want) -> Result<Option<Item>> {
+fn parse(record: &Record, want: Detail) -> Result<Option<Item>> {
     let kind = record.entry.kind;
     let case_number = record.entry.subject.filter(|_| kind != Kind::PROFILE);
     let item = |event, line| Ok(Some(Item { event, line, redacted: record.entry.redacted, case_number }));
@@ -110,7 +110,7 @@ fn parse(record: &Record, want: Want) -> Result<Option<Item>> {
         _ => false,
     };
     if fits {
-        item(event, Some(bytes).filter(|_| want != Want::Events))
+        item(event, Some(bytes).filter(|_| want != Detail::Parsed))
     } else {
         Err(Error::failed(format!("its content is not a {kind}")))
     }

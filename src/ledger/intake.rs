@@ -3,7 +3,7 @@
 use super::draft::{ActivePolicy, Draft};
 use super::runs::Numbering;
 use crate::error::{Error, Result};
-use crate::evidence::{Event, Item, Label, Manifest, Profiler, Sighting, conceal, is_local, json};
+use crate::evidence::{CaseDigests, Event, Item, Label, Manifest, Profiler, conceal, is_local, json};
 use crate::privacy::Mask;
 use crate::proof::{Kind, RunId};
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 /// One run on its way in.
-pub struct Intake {
+pub struct OpenRun {
     pub id: RunId,
     pub name: String,
     pub policy: Arc<ActivePolicy>,
@@ -34,7 +34,7 @@ impl Group {
     pub const DRAFTS_MAX: usize = 3;
 }
 
-impl Intake {
+impl OpenRun {
     pub fn prepare(&mut self, mut items: Vec<Item>) -> Result<Vec<Group>> {
         if let Some(mask) = &self.policy.mask {
             apply_mask(mask, &mut items)?;
@@ -49,7 +49,7 @@ impl Intake {
                     .for_each(|value| drop(conceal(None, value, true)));
             }
             let drafts = self.drafts(item)?;
-            let sighting =
+            let digests =
                 if let Event::Response(response) = &item.event { Some(Profiler::sight(response)) } else { None };
             // The bulk of the item is freed here, on many threads.
             match &mut item.event {
@@ -60,19 +60,19 @@ impl Intake {
                 _ => {}
             }
             item.line = None;
-            Ok((drafts, sighting))
+            Ok((drafts, digests))
         };
-        let prepared: Vec<Result<(_, Option<Sighting>)>> = if items.len() < 32 {
+        let prepared: Vec<Result<(_, Option<CaseDigests>)>> = if items.len() < 32 {
             items.iter_mut().map(prepare).collect()
         } else {
             items.par_iter_mut().map(prepare).collect()
         };
         let mut groups = Vec::with_capacity(items.len());
         for (item, prepared) in items.into_iter().zip(prepared) {
-            let (drafts, sighting) = prepared?;
-            match (item.event, sighting) {
-                (Event::Response(response), Some(sighting)) => {
-                    self.profiler.add(&response.task, sighting, &response.observed)
+            let (drafts, digests) = prepared?;
+            match (item.event, digests) {
+                (Event::Response(response), Some(digests)) => {
+                    self.profiler.add(&response.task, digests, &response.observed)
                 }
                 (Event::Manifest(manifest), _) => drop(self.manifest.merge(*manifest)),
                 _ => {}

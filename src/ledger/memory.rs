@@ -7,13 +7,13 @@ use crate::proof::Checkpoint;
 use crate::store::{Location, create_private_dir, write_private};
 use std::path::PathBuf;
 
-pub struct Memory {
+pub struct LastSeen {
     path: PathBuf,
     /// As it was when the ledger was opened.
     pub recalled: Option<Checkpoint>,
 }
 
-impl Memory {
+impl LastSeen {
     pub fn recall(home: &Home, location: &str, origin: &str) -> Self {
         let path = home.path("seen").join(Digest::of_parts([location, origin]).to_string());
         Self { recalled: read(&path), path }

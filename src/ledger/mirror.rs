@@ -1,7 +1,7 @@
 //! Copies a ledger commit by commit, checking each, so that the copy is the same ledger under the same signatures.
 
 use super::state::AtCommit;
-use super::{Home, Ledger, Memory};
+use super::{Home, LastSeen, Ledger};
 use crate::error::{Error, Result};
 use crate::proof::{Commit, Kind};
 use crate::store::{Appended, Location};
@@ -46,7 +46,7 @@ pub(super) fn copy(source: &Ledger, mut copy: Ledger) -> Result<Mirrored> {
             if erasures > 0 { copy.zero_pending(had) } else { Ok(()) }
         })
     })?;
-    let memory = Memory::recall(&copy.home, &copy.store.location(), &mirrored.origin);
+    let memory = LastSeen::recall(&copy.home, &copy.store.location(), &mirrored.origin);
     copy.memory = memory;
     if copy.rollback()?.is_none() {
         copy.memory.keep(copy.checkpoint());

@@ -18,16 +18,16 @@ mod tree;
 mod verify;
 mod writer;
 
-pub use append::{Appender, Kept};
+pub use append::{AppendSummary, Appender};
 pub use baseline::{Baseline, FrozenRun, StoredBaseline};
 pub use catalog::Key;
 pub use draft::{Draft, PolicyChoice};
 pub use erase::{Erased, Selection};
-pub use events::Replayer;
+pub use events::RecordDecoder;
 pub use home::{Home, Trust};
 pub use mirror::{Mirrored, mirror};
 pub use read::Record;
-pub use runs::{How, Opening, StoredRun, name_number};
+pub use runs::{RunHeader, RunOrigin, StoredRun, name_number};
 pub use verify::{Verification, VerifyStatus};
 pub use writer::Writer;
 
@@ -36,7 +36,7 @@ use crate::privacy::DataKey;
 use crate::proof::{Authority, Checkpoint};
 use crate::store::{Location, Store};
 use catalog::Catalog;
-use memory::Memory;
+use memory::LastSeen;
 use state::State;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -47,7 +47,7 @@ pub struct Ledger {
     home: Home,
     state: State,
     catalog: Catalog,
-    memory: Memory,
+    memory: LastSeen,
     /// By id; None for a key that this reader cannot unwrap.
     data_keys: Mutex<HashMap<u64, Option<Arc<DataKey>>>>,
 }
@@ -62,11 +62,12 @@ impl Ledger {
         let lock = store.lock(false, 0)?;
         let mut state = State::at_head(&*store)?;
         // The memory is read before the end is found, or a faster writer's checkpoint would look like a rollback.
-        let recalled = state.tip.checkpoint.as_ref().map(|head| Memory::recall(home, &store.location(), &head.origin));
+        let recalled =
+            state.tip.checkpoint.as_ref().map(|head| LastSeen::recall(home, &store.location(), &head.origin));
         state.advance(&*store, false, &mut |_| {})?;
         drop(lock);
         let origin = state.tip.checkpoint.as_ref().map(|tip| tip.origin.as_str());
-        let memory = recalled.unwrap_or_else(|| Memory::recall(home, &store.location(), origin.unwrap_or_default()));
+        let memory = recalled.unwrap_or_else(|| LastSeen::recall(home, &store.location(), origin.unwrap_or_default()));
         Ok(Self { store, home: home.clone(), state, catalog: Catalog::default(), memory, data_keys: Mutex::default() })
     }
 

@@ -1,9 +1,9 @@
 //! Runs in a ledger: how they open, how they are found, and how they are read back.
 
 use super::read::Filter;
-use super::{Key, Ledger, Record, Replayer};
+use super::{Key, Ledger, Record, RecordDecoder};
 use crate::error::{Error, Result};
-use crate::evidence::{Digest, Run, Sink, Source, Want};
+use crate::evidence::{Detail, Digest, Run, Sink, Source};
 use crate::proof::{Entry, Kind, RunId, RunTally, control};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// How a run came into the ledger.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum How {
+pub enum RunOrigin {
     Imported,
     Appended,
     Recorded,
@@ -20,7 +20,7 @@ pub enum How {
     Regraded,
 }
 
-impl How {
+impl RunOrigin {
     pub fn name(self) -> &'static str {
         ["imported", "appended", "recorded", "ran", "replayed", "regraded"][self as usize]
     }
@@ -28,9 +28,9 @@ impl How {
 
 /// The first record of a run. It is never encrypted or erased, so it holds no text but the name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Opening {
+pub struct RunHeader {
     pub name: String,
-    pub how: How,
+    pub how: RunOrigin,
     pub format: String,
     /// The version of evl that wrote the run.
     pub writer: String,
@@ -45,8 +45,8 @@ pub struct Opening {
     pub bundle: Option<Digest>,
 }
 
-impl Opening {
-    pub fn new(name: &str, how: How, format: &str) -> Self {
+impl RunHeader {
+    pub fn new(name: &str, how: RunOrigin, format: &str) -> Self {
         let writer = env!("CARGO_PKG_VERSION").into();
         Self {
             name: name.into(),
@@ -108,7 +108,7 @@ impl Numbering {
 pub struct StoredRun<'a> {
     pub ledger: &'a Ledger,
     pub id: RunId,
-    pub opening: Opening,
+    pub opening: RunHeader,
     /// The entry of the opening record.
     pub entry: Entry,
 }
@@ -205,7 +205,7 @@ impl StoredRun<'_> {
 
     /// The SHA-256 of each file that the run was read from.
     pub fn sources(&self) -> Result<Vec<Digest>> {
-        if self.opening.how != How::Recorded {
+        if self.opening.how != RunOrigin::Recorded {
             return Ok(self.opening.sources.clone());
         }
         let records = self.ledger.records(Key::Run(self.id), &|entry| entry.kind == Kind::SOURCES)?;
@@ -244,8 +244,8 @@ impl Source for StoredRun<'_> {
         &self.opening.name
     }
 
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
-        let mut replayer = Replayer::new(self.ledger.authority(), want);
-        self.each_record(&|entry| Replayer::needs(entry.kind, want), &mut |records| sink(replayer.items(&records)?))
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
+        let mut decoder = RecordDecoder::new(self.ledger.authority(), want);
+        self.each_record(&|entry| RecordDecoder::needs(entry.kind, want), &mut |records| sink(decoder.items(&records)?))
     }
 }

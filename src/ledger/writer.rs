@@ -1,7 +1,7 @@
 //! Appending. A commit is acknowledged, and its signature leaves the process, only once it is durable.
 
 use super::draft::{ActivePolicy, Draft};
-use super::memory::Memory;
+use super::memory::LastSeen;
 use super::{Home, Key, Ledger, catalog, state};
 use crate::error::{Error, Result};
 use crate::evidence::Digest;
@@ -73,7 +73,7 @@ impl Writer {
         self.made_ledger =
             !self.commit_with(|turn| Ok(first[..usize::from(turn.ledger.size() == 0)].into()))?.is_empty();
         let ledger = &mut self.ledger;
-        ledger.memory = Memory::recall(&ledger.home, &ledger.store.location(), &ledger.checkpoint().origin);
+        ledger.memory = LastSeen::recall(&ledger.home, &ledger.store.location(), &ledger.checkpoint().origin);
         // Whatever is remembered by now was seen by another maker of this same new ledger, and may be ahead.
         ledger.memory.recalled = None;
         Ok(())
@@ -238,7 +238,7 @@ impl Writer {
     }
 
     /// Appends one record about `runs`: in the name of the last, and under the stricter of their policies.
-    pub(crate) fn remark(
+    pub(crate) fn append_annotation(
         &mut self,
         kind: Kind,
         runs: &[RunId],

@@ -5,9 +5,9 @@ use super::attestation::Claims;
 use super::excerpt::Excerpt;
 use crate::audit;
 use crate::error::{At, Error, Result};
-use crate::evidence::{Absence, Digest, Run, Sink, Source, Want};
+use crate::evidence::{Absence, Detail, Digest, Run, Sink, Source};
 use crate::grade::Mapping;
-use crate::ledger::{Baseline, Opening, Record, Replayer, Trust, Verification, VerifyStatus};
+use crate::ledger::{Baseline, Record, RecordDecoder, RunHeader, Trust, Verification, VerifyStatus};
 use crate::proof::{Authority, Checkpoint, Entry, Kind, RunBook, RunId, control};
 use crate::words::count;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,7 @@ pub struct Bundle {
     authority: Authority,
     /// Of each excerpt as it was checked, so that reading it again gives those very bytes.
     excerpts: Vec<Digest>,
-    openings: BTreeMap<RunId, (Opening, Entry)>,
+    openings: BTreeMap<RunId, (RunHeader, Entry)>,
     pub baseline: Baseline,
     pub claims: Claims,
     /// Who froze the baseline.
@@ -35,7 +35,7 @@ pub struct Bundle {
 pub struct BundledRun {
     pub bundle: Arc<Bundle>,
     pub id: RunId,
-    pub opening: Opening,
+    pub opening: RunHeader,
     pub entry: Entry,
 }
 
@@ -194,7 +194,7 @@ impl Bundle {
             self.frozen.index,
             count(self.openings.len(), "run")
         ));
-        for (Opening { name, bundle, .. }, _) in self.openings.values() {
+        for (RunHeader { name, bundle, .. }, _) in self.openings.values() {
             proved.extend(bundle.map(|digest| format!("{name} cites, as what it repeats, the bundle {digest}")));
         }
         let held = if self.claims.scores_only { "prompts, responses, notes or local detail" } else { "local detail" };
@@ -298,9 +298,9 @@ impl Source for BundledRun {
         &self.opening.name
     }
 
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         let bundle = &*self.bundle;
-        let (mut replayer, mut expected) = (Replayer::new(&bundle.authority, want), bundle.excerpts.iter());
+        let (mut decoder, mut expected) = (RecordDecoder::new(&bundle.authority, want), bundle.excerpts.iter());
         let changed = || Error::failed("the bundle changed while it was being read");
         each_excerpt(&bundle.path, |bytes| {
             (expected.next() == Some(&Digest::of(bytes))).then_some(()).ok_or_else(changed)?;
@@ -310,7 +310,7 @@ impl Source for BundledRun {
                 .iter_mut()
                 .filter(|record| bundle.authority.erasure_of(record.entry.index).is_some())
                 .for_each(|record: &mut Record| record.body = Err(Absence::Erased));
-            sink(replayer.items(&records)?)
+            sink(decoder.items(&records)?)
         })?;
         expected.next().map_or(Ok(()), |_| Err(changed()))
     }

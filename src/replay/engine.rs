@@ -4,7 +4,7 @@ use super::plan::{Job, Plan};
 use super::record::Asked;
 use crate::error::{Error, Result};
 use crate::evidence::{Digest, Event, Item, Layer, Manifest, Response, Run, Status, json};
-use crate::ledger::{Appender, Opening};
+use crate::ledger::{Appender, RunHeader};
 use crate::proof::RunId;
 use crate::wire::{Captured, Client, Probe};
 use futures_util::{StreamExt, stream};
@@ -20,7 +20,7 @@ pub enum Destination {
 pub struct Execution<'a> {
     pub plan: &'a Plan,
     pub destination: &'a Destination,
-    pub opening: Opening,
+    pub opening: RunHeader,
     pub may_rename: bool,
 }
 

@@ -3,7 +3,7 @@
 use super::plan::{Job, Plan};
 use crate::error::{At, Error, Result};
 use crate::evidence::{Fields, Layer, Manifest, Message, Response, json};
-use crate::grade::{Grader, Panel};
+use crate::grade::{Grader, GraderSet};
 use crate::import::read_text;
 use crate::import::sheet::{Layout, Row, plain_name};
 use crate::privacy::{Scope, scrub};
@@ -84,7 +84,7 @@ impl Eval {
         settings.set(Layer::Evaluator, "graders", json!(self.graders));
         settings.decoding.clone_from(&self.decoding);
         manifest.absent_is_default = [Layer::Task, Layer::Messages, Layer::Decoding, Layer::Evaluator].into();
-        let panels = [(self.name.clone(), Panel::new(&self.graders)?)].into();
+        let panels = [(self.name.clone(), GraderSet::new(&self.graders)?)].into();
         Ok(Plan {
             manifest,
             jobs,

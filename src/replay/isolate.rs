@@ -5,8 +5,8 @@ use super::plan::{Job, Plan};
 use crate::audit::stats::{self, Interval, Sample};
 use crate::audit::{Comparison, PairedScores, Pairing, case_score};
 use crate::error::{Error, Result};
-use crate::evidence::{Case, Event, Layer, Manifest, Response, Run, Source, TaskSpec, Want};
-use crate::ledger::{Appender, How, Opening};
+use crate::evidence::{Case, Detail, Event, Layer, Manifest, Response, Run, Source, TaskSpec};
+use crate::ledger::{Appender, RunHeader, RunOrigin};
 use crate::proof::RunId;
 use crate::wire::Part;
 use schemars::JsonSchema;
@@ -275,9 +275,9 @@ impl<'a> Isolator<'a> {
         } else {
             switched.iter().map(|layer| layer.name()).collect::<Vec<_>>().join("+")
         };
-        let opening = Opening {
+        let opening = RunHeader {
             parents: self.ids.into(),
-            ..Opening::new(&format!("{}~{suffix}", self.name), How::Replayed, &plan.manifest.format)
+            ..RunHeader::new(&format!("{}~{suffix}", self.name), RunOrigin::Replayed, &plan.manifest.format)
         };
         let (id, name) = Execution { plan: &plan, destination, opening, may_rename: true }.run(appender, |_| {})?;
         let answers = appender.writer()?.ledger().run(id)?.map(|run| answers_in(&run)).transpose()?;
@@ -312,7 +312,7 @@ fn mixed(a: &Job, b: &Job, switched: &[Layer]) -> Result<Job> {
 
 fn answers_in(source: &dyn Source) -> Result<Answers> {
     let mut answers = Answers::new();
-    source.stream(Want::Events, &mut |items| {
+    source.stream(Detail::Parsed, &mut |items| {
         for item in items {
             if let Event::Response(response) = item.event {
                 answers.entry((response.task.clone(), response.case.clone())).or_default().push(*response);

@@ -2,9 +2,9 @@
 
 use crate::error::Result;
 use crate::evidence::{
-    Call, CaseRef, Event, Layer, Manifest, Response, Run, Settings, Source, Status, TaskSpec, Want, json,
+    Call, CaseRef, Detail, Event, Layer, Manifest, Response, Run, Settings, Source, Status, TaskSpec, json,
 };
-use crate::grade::{Mapping, Panel};
+use crate::grade::{GraderSet, Mapping};
 use crate::privacy::REDACTED;
 use crate::wire::{Dialect, Probe};
 use rand::prelude::*;
@@ -70,7 +70,7 @@ pub struct Plan {
     /// In the order in which they were first sent.
     pub jobs: Vec<Job>,
     pub skipped: Vec<Skipped>,
-    pub panels: BTreeMap<String, Panel>,
+    pub panels: BTreeMap<String, GraderSet>,
     /// Why the new answers will not be graded.
     pub ungraded: Option<String>,
     pub concurrency: usize,
@@ -80,7 +80,7 @@ pub struct Plan {
 impl Plan {
     pub fn of(run: &Run, source: &dyn Source) -> Result<Self> {
         let (mut calls, mut responses) = (HashMap::new(), Vec::<Response>::new());
-        source.stream(Want::Lines, &mut |items| {
+        source.stream(Detail::WithCalls, &mut |items| {
             for item in items {
                 match item.event {
                     Event::Call(call) => {

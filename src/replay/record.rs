@@ -2,8 +2,8 @@
 
 use super::Harness;
 use crate::error::{Error, Result};
-use crate::evidence::{Defect, Event, Fields, Item, Manifest, Source, Summary, Want};
-use crate::import::{self, Hints, Log};
+use crate::evidence::{Defect, Detail, Event, Fields, Item, Manifest, Source, Summary};
+use crate::import::{self, HarnessRun, Hints};
 use crate::ledger::Appender;
 use crate::wire::{CallLog, Captured, Casebook, Joined, Keep, Listener, Probe, Proxy, Upstream};
 use std::collections::{BTreeMap, BTreeSet};
@@ -131,7 +131,7 @@ impl Recording {
             let mut answers = Asked::default();
             joined.answers().for_each(|observed| answers.add(observed));
             asked = if answers.model().is_some() { answers } else { asked };
-            joined.stream(Want::Everything, &mut |items| {
+            joined.stream(Detail::WithRaw, &mut |items| {
                 write(items.into_iter().filter(|item| item.event != Event::Close).collect())
             })?;
         }
@@ -187,7 +187,7 @@ impl Recording {
     }
 
     /// The run that the harness wrote just now. The folder may hold older ones too.
-    fn new_log(&self, folder: &Path, old: &BTreeMap<PathBuf, SystemTime>) -> Result<Log> {
+    fn new_log(&self, folder: &Path, old: &BTreeMap<PathBuf, SystemTime>) -> Result<HarnessRun> {
         let now = modification_times(folder);
         let hints = Hints {
             only: Some(

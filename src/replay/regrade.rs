@@ -1,8 +1,8 @@
 //! A run's answers under other graders, as a new run. The recorded grades stay where they are.
 
 use crate::error::Result;
-use crate::evidence::{Event, Item, Layer, Manifest, Sink, Source, Want};
-use crate::grade::{Grader, Panel};
+use crate::evidence::{Detail, Event, Item, Layer, Manifest, Sink, Source};
+use crate::grade::{Grader, GraderSet};
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ pub struct Regraded<'a> {
     pub original: &'a dyn Source,
     /// The original's, all in one.
     pub manifest: &'a Manifest,
-    pub panels: BTreeMap<String, Panel>,
+    pub panels: BTreeMap<String, GraderSet>,
     /// The panels are the run's own graders, and gave every recorded grade, so its evaluator settings stand.
     pub is_same_evaluator: bool,
 }
@@ -57,9 +57,9 @@ impl Source for Regraded<'_> {
         self.original.name()
     }
 
-    fn stream(&self, _: Want, sink: &mut Sink) -> Result<()> {
+    fn stream(&self, _: Detail, sink: &mut Sink) -> Result<()> {
         sink(vec![Event::Manifest(Box::new(self.new_manifest())).into()])?;
-        self.original.stream(Want::Events, &mut |items| {
+        self.original.stream(Detail::Parsed, &mut |items| {
             let regraded = items.into_par_iter().map(|item| self.regrade(item)).collect::<Result<Vec<_>>>()?;
             sink(regraded.into_iter().flatten().collect())
         })

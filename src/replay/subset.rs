@@ -1,7 +1,7 @@
 //! Some of a run's cases, as a run of their own, so that a partial replay is compared with its own part.
 
 use crate::error::Result;
-use crate::evidence::{CaseRef, Event, Sink, Source, Want};
+use crate::evidence::{CaseRef, Detail, Event, Sink, Source};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Subset<'a> {
@@ -14,7 +14,7 @@ impl Source for Subset<'_> {
         self.whole.name()
     }
 
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         let mut planned = BTreeMap::<&str, u64>::new();
         self.cases.iter().for_each(|case| *planned.entry(&case.task).or_default() += 1);
         self.whole.stream(want, &mut |mut items| {

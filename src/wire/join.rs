@@ -2,7 +2,7 @@
 
 use super::Captured;
 use crate::error::Result;
-use crate::evidence::{Defect, Digest, Event, Fields, Manifest, Response, Sink, Source, Status, Usage, Want, json};
+use crate::evidence::{Defect, Detail, Digest, Event, Fields, Manifest, Response, Sink, Source, Status, Usage, json};
 use crate::words::count;
 use std::collections::{HashMap, HashSet};
 
@@ -103,7 +103,7 @@ impl<'a> Joined<'a> {
             earlier.iter().for_each(|key| later.entry(*key).or_default().push(at));
         }
         let (mut ties, mut keys, mut texts) = (Vec::new(), Vec::new(), Vec::new());
-        log.stream(Want::Events, &mut |items| {
+        log.stream(Detail::Parsed, &mut |items| {
             for item in items {
                 let Event::Response(response) = item.event else { continue };
                 let options = response
@@ -228,7 +228,7 @@ impl Source for Joined<'_> {
         self.log.name()
     }
 
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         let (mut ties, mut manifest, mut declared) = (self.ties.iter(), Manifest::default(), HashMap::new());
         self.log.stream(want, &mut |mut items| {
             for item in &mut items {

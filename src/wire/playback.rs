@@ -6,7 +6,7 @@ use super::server::{Reply, refusal, streamed, whole};
 use super::{Captured, Dialect};
 use crate::error::{Error, Result};
 use crate::evidence::{
-    Call, Digest, Ending, Event, Fields, Manifest, Response, Source, Status, Want, json, setting_digest,
+    Call, Detail, Digest, Ending, Event, Fields, Manifest, Response, Source, Status, json, setting_digest,
 };
 use bytes::Bytes;
 use hyper::{HeaderMap, Request, StatusCode};
@@ -49,7 +49,7 @@ fn conversation_key(response: &Response) -> Digest {
 impl Playback {
     pub fn load(source: &dyn Source) -> Result<Self> {
         let (mut calls, mut responses, mut manifest) = (Vec::new(), Vec::new(), Manifest::default());
-        source.stream(Want::Lines, &mut |items| {
+        source.stream(Detail::WithCalls, &mut |items| {
             for item in items {
                 match item.event {
                     Event::Call(call) => calls.push(call),

@@ -1,7 +1,7 @@
 //! The members of an `.eval` zip. Where a name repeats, the last member counts.
 
 use crate::error::{At, Error, Result};
-use crate::import::read::{self, BATCH_BYTES, Clean, PIECE_BYTES_MAX};
+use crate::import::read::{self, BATCH_BYTES, PIECE_BYTES_MAX, Scrubbed};
 use crate::privacy::Scope;
 use rayon::prelude::*;
 use std::cell::RefCell;
@@ -54,7 +54,7 @@ impl Archive {
 
     pub fn samples<T: Send>(
         &self,
-        parse: &(impl Fn(Clean) -> Result<T> + Sync),
+        parse: &(impl Fn(Scrubbed) -> Result<T> + Sync),
         mut take: impl FnMut(Vec<T>) -> Result<()>,
     ) -> Result<()> {
         let mut bytes = 0_usize;
@@ -64,7 +64,7 @@ impl Archive {
         };
         for batch in self.samples.chunk_by(same_batch) {
             let read =
-                |zip: &mut _, &(place, _): &_| member(zip, place, |bytes| parse(Clean::new(bytes, Scope::Content)));
+                |zip: &mut _, &(place, _): &_| member(zip, place, |bytes| parse(Scrubbed::new(bytes, Scope::Content)));
             let parsed: Vec<_> = batch.par_iter().with_min_len(8).map_init(|| self.zip.clone(), read).collect();
             take(parsed.into_iter().collect::<Result<_>>().at(self.path.display())?)?;
         }

@@ -5,12 +5,12 @@ mod header;
 mod lenient;
 mod sample;
 
-use super::Log;
+use super::HarnessRun;
 use super::files::{self, File, Files, Part};
-use super::read::Clean;
+use super::read::Scrubbed;
 use super::walk::{self, Walk};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Event, Item, Sink, Status, Want, json};
+use crate::evidence::{Detail, Event, Item, Sink, Status, json};
 use crate::privacy::Scope;
 use archive::Archive;
 use header::Header;
@@ -22,11 +22,11 @@ struct TaskLog {
     path: PathBuf,
     archive: Option<Archive>,
     /// The header as received, less the parts that repeat the text of cases.
-    raw: Clean<'static>,
+    raw: Scrubbed<'static>,
     header: Header,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let is_json = |file: &File| file.has(&["version", "status", "eval"]);
     let is_zip = |file: &File| {
         file.name().ends_with(".eval") || (file.start.starts_with(b"PK") && file.mentions("_journal/start.json"))
@@ -40,7 +40,7 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
         invocation: log.header.eval.run_id.as_deref(),
     });
     let log = |(place, run): (PathBuf, Vec<TaskLog>)| {
-        Log::new("inspect", &place, run.iter().map(|log| log.path.clone()).collect(), move |want, sink| {
+        HarnessRun::new("inspect", &place, run.iter().map(|log| log.path.clone()).collect(), move |want, sink| {
             stream(&run, want, sink)
         })
     };
@@ -54,7 +54,7 @@ impl TaskLog {
             Some(archive) => archive.header().at(path.display())?,
             None => json_header(path)?,
         };
-        let mut raw = Clean::new(&bytes, Scope::Settings).into_owned();
+        let mut raw = Scrubbed::new(&bytes, Scope::Settings).into_owned();
         let header = raw
             .parse()
             .at(path.display())
@@ -66,9 +66,9 @@ impl TaskLog {
         Ok(Self { path: path.into(), archive, raw, header })
     }
 
-    fn stream(&self, want: Want, sink: &mut Sink) -> Result<()> {
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         let context = self.header.context();
-        let parse = |clean: Clean| Ok(clean.with_events(sample::events(&clean, &context)?, want));
+        let parse = |clean: Scrubbed| Ok(clean.with_events(sample::events(&clean, &context)?, want));
         let mut has_failed_sample = false;
         let mut send = |samples: Vec<Vec<Item>>| {
             let items: Vec<_> = samples.into_iter().flatten().collect();
@@ -96,7 +96,8 @@ impl TaskLog {
         // An error that no sample holds is nowhere else, and quotes no case.
         if let Some(error) = self.header.error.as_ref().filter(|_| !has_failed_sample) {
             closing.extend(
-                Clean::new(&json::to_vec(&serde_json::json!({"error": error})), Scope::Content).with_events([], want),
+                Scrubbed::new(&json::to_vec(&serde_json::json!({"error": error})), Scope::Content)
+                    .with_events([], want),
             );
         }
         closing.push(Event::Summary(self.header.summary()).into());
@@ -131,7 +132,7 @@ fn remove_case_text(header: &mut Value) -> bool {
     remove("", "reductions") | remove("", "samples") | remove("", "error") | remove("/results", "sample_reductions")
 }
 
-fn stream(run: &[TaskLog], want: Want, sink: &mut Sink) -> Result<()> {
+fn stream(run: &[TaskLog], want: Detail, sink: &mut Sink) -> Result<()> {
     let manifest = header::manifest(&run.iter().map(|log| &log.header).collect::<Vec<_>>());
     sink(vec![run[0].raw.item(Event::Manifest(Box::new(manifest)))])?;
     run.iter().try_for_each(|log| log.stream(want, sink))?;

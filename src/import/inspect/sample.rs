@@ -3,7 +3,7 @@
 use super::lenient::if_object;
 use crate::error::Result;
 use crate::evidence::{Digest, Event, Fields, Grade, Message, Response, Usage, json};
-use crate::import::read::Clean;
+use crate::import::read::Scrubbed;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -174,7 +174,7 @@ struct Failure {
     message: String,
 }
 
-pub fn events(clean: &Clean, context: &Context) -> Result<Vec<Event>> {
+pub fn events(clean: &Scrubbed, context: &Context) -> Result<Vec<Event>> {
     let mut sample: Sample = clean.parse()?;
     if let Some(transcript) = sample.transcript.take() {
         (sample.events, sample.attachments) = (transcript.events, transcript.content);

@@ -3,12 +3,12 @@
 mod header;
 mod samples;
 
-use super::Log;
+use super::HarnessRun;
 use super::files::{self, File, Files, Part};
-use super::read::Clean;
+use super::read::Scrubbed;
 use super::walk::{self, Walk};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Event, Sink, Want};
+use crate::evidence::{Detail, Event, Sink};
 use crate::privacy::Scope;
 use header::Header;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 /// One results file.
 struct Results {
     path: PathBuf,
-    raw: Clean<'static>,
+    raw: Scrubbed<'static>,
     header: Header,
     samples: Vec<(PathBuf, Layout)>,
 }
@@ -30,7 +30,7 @@ enum Layout {
     Embedded,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut paths: Vec<_> = files.claim(is_results).into_iter().map(|file| file.path).collect();
     for file in files.claim(is_samples).iter().filter(|file| file.is_named) {
         paths.push(results_of(file)?);
@@ -46,7 +46,7 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
         let samples =
             run.iter().flat_map(|results| &results.samples).filter(|(_, layout)| !matches!(layout, Layout::Embedded));
         let files = run.iter().map(|results| &results.path).chain(samples.map(|(path, _)| path)).cloned().collect();
-        Log::new("lm-eval", &place, files, move |want, sink| stream(&run, want, sink))
+        HarnessRun::new("lm-eval", &place, files, move |want, sink| stream(&run, want, sink))
     };
     Ok(runs.into_iter().map(log).collect())
 }
@@ -98,8 +98,8 @@ impl Results {
         walk.finish()?;
         // No case's text may stay in the header, or erasing the case would miss it.
         let raw = match has_samples {
-            true => Clean::new(&walk::object(&members), Scope::Settings).into_owned(),
-            false => Clean::file(&path, Scope::Settings)?,
+            true => Scrubbed::new(&walk::object(&members), Scope::Settings).into_owned(),
+            false => Scrubbed::file(&path, Scope::Settings)?,
         };
         let header: Header = raw
             .parse()
@@ -141,7 +141,7 @@ fn sample_files(results: &Path, header: &Header) -> Result<Vec<(PathBuf, Layout)
     Ok(found)
 }
 
-fn stream(run: &[Results], want: Want, sink: &mut Sink) -> Result<()> {
+fn stream(run: &[Results], want: Detail, sink: &mut Sink) -> Result<()> {
     let headers: Vec<_> = run.iter().map(|results| &results.header).collect();
     let mut opening = vec![run[0].raw.item(Event::Manifest(Box::new(header::manifest(&headers))))];
     opening.extend(run.iter().flat_map(|results| results.raw.with_events([], want)));

@@ -3,8 +3,8 @@
 use super::Layout;
 use super::header::Header;
 use crate::error::{At, Error, Result};
-use crate::evidence::{Aggregation, Defect, Digest, Event, Grade, Item, Message, Metric, Response, Sink, Want, json};
-use crate::import::read::{self, Batch, Clean};
+use crate::evidence::{Aggregation, Defect, Detail, Digest, Event, Grade, Item, Message, Metric, Response, Sink, json};
+use crate::import::read::{self, Batch, Scrubbed};
 use crate::import::walk::Walk;
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
@@ -14,7 +14,7 @@ use std::path::Path;
 /// Document fields by which data sets usually divide their cases.
 const SEGMENTS: [&str; 7] = ["category", "subject", "difficulty", "level", "language", "domain", "subset"];
 
-pub fn stream(path: &Path, layout: &Layout, header: &Header, want: Want, sink: &mut Sink) -> Result<Vec<Defect>> {
+pub fn stream(path: &Path, layout: &Layout, header: &Header, want: Detail, sink: &mut Sink) -> Result<Vec<Defect>> {
     let (mut walk, mut defects) = (Walk::open(path)?, Vec::new());
     let mut task_rows = |task: &str, walk: &mut Walk| {
         let mut rows = Rows::new(task, header, want);
@@ -47,7 +47,7 @@ struct Rows<'a> {
     task: &'a str,
     metrics: Vec<Metric>,
     filters: Vec<&'a str>,
-    want: Want,
+    want: Detail,
     times_seen: HashMap<String, usize>,
     task_hash: Option<Sha256>,
 }
@@ -62,7 +62,7 @@ struct Row {
 }
 
 impl<'a> Rows<'a> {
-    fn new(task: &'a str, header: &'a Header, want: Want) -> Self {
+    fn new(task: &'a str, header: &'a Header, want: Detail) -> Self {
         let (metrics, filters) = (header.metrics(task), header.filters(task));
         Self { task, metrics, filters, want, times_seen: HashMap::new(), task_hash: Some(Sha256::new()) }
     }
@@ -87,7 +87,7 @@ impl<'a> Rows<'a> {
         Ok(items)
     }
 
-    fn parse(&self, clean: &Clean) -> Result<Row> {
+    fn parse(&self, clean: &Scrubbed) -> Result<Row> {
         let mut row = clean.value()?;
         let case =
             row.get("doc_id").filter(|id| id.is_number() || id.is_string()).map(|id| json::text(id).into_owned());

@@ -2,10 +2,10 @@
 
 mod release;
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{self, Files};
-use super::read::{self, Clean};
-use super::teller::Teller;
+use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Model, Runtime, Task};
 use crate::evidence::{Defect, Digest, Fields, Grade, Manifest, Metric, NOT_OBSERVABLE, Response, Summary, Usage};
@@ -71,7 +71,7 @@ struct Reply {
     done_reason: Option<String>,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut logs = release::find(files)?;
     let taken: BTreeSet<_> =
         logs.iter().flat_map(|log| &log.files).filter_map(|path| path.canonicalize().ok()).collect();
@@ -82,16 +82,21 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
     let own = own.iter().filter(|file| !file.path.canonicalize().is_ok_and(|path| taken.contains(&path)));
     for folder in own.map(|file| file.folder().to_owned()).collect::<BTreeSet<_>>() {
         let (header, rows) = (folder.join(HEADER), folder.join(ROWS));
-        logs.push(Log::new(FORMAT, &folder, files::existing([header.clone(), rows.clone()]), move |want, sink| {
-            let raw = header.is_file().then(|| Clean::file(&header, Scope::Settings)).transpose()?;
-            let parsed: Option<Header> = raw.as_ref().map(Clean::parse).transpose().at(header.display())?;
-            let described = parsed.as_ref().map(|header| (&header.model, &header.dataset, &header.config));
-            let mut teller = Teller::open(manifest(described), &Vec::from_iter(&raw), want, sink);
-            let task = parsed.as_ref().map_or("tasks", |header| &header.dataset.name);
-            let defects = if rows.is_file() { tell_rows(&rows, task, &mut teller)? } else { Vec::new() };
-            let unfinished = raw.is_none().then(|| "it has no run.json, as after a failed request".into());
-            teller.close(Summary { defects, unfinished, ..Summary::default() })
-        }));
+        logs.push(HarnessRun::new(
+            FORMAT,
+            &folder,
+            files::existing([header.clone(), rows.clone()]),
+            move |want, sink| {
+                let raw = header.is_file().then(|| Scrubbed::file(&header, Scope::Settings)).transpose()?;
+                let parsed: Option<Header> = raw.as_ref().map(Scrubbed::parse).transpose().at(header.display())?;
+                let described = parsed.as_ref().map(|header| (&header.model, &header.dataset, &header.config));
+                let mut teller = RunEmitter::open(manifest(described), &Vec::from_iter(&raw), want, sink);
+                let task = parsed.as_ref().map_or("tasks", |header| &header.dataset.name);
+                let defects = if rows.is_file() { tell_rows(&rows, task, &mut teller)? } else { Vec::new() };
+                let unfinished = raw.is_none().then(|| "it has no run.json, as after a failed request".into());
+                teller.close(Summary { defects, unfinished, ..Summary::default() })
+            },
+        ));
     }
     Ok(logs)
 }
@@ -117,7 +122,7 @@ fn manifest(described: Option<(&ModelCard, &Dataset, &Fields)>) -> Manifest {
     manifest
 }
 
-fn tell_rows(path: &Path, task: &str, teller: &mut Teller) -> Result<Vec<Defect>> {
+fn tell_rows(path: &Path, task: &str, teller: &mut RunEmitter) -> Result<Vec<Defect>> {
     let (mut altered, mut crashed) = (0, 0);
     read::each_line_batch(path, |batch| {
         batch.typed::<Row>("line").at(path.display())?.into_iter().try_for_each(|(row, raw)| {

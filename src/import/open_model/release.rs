@@ -3,12 +3,12 @@
 use super::{Dataset, FORMAT, HEADER, ModelCard, ROWS};
 use crate::error::{At, Error, Result};
 use crate::evidence::{
-    AuditLabel, CaseRef, Defect, Digest, Event, Fields, Headline, Label, Layer, Sink, Summary, Want,
+    AuditLabel, CaseRef, Defect, Detail, Digest, Event, Fields, Headline, Label, Layer, Sink, Summary,
 };
-use crate::import::Log;
+use crate::import::HarnessRun;
+use crate::import::emitter::RunEmitter;
 use crate::import::files::{self, Files};
-use crate::import::read::{self, Clean};
-use crate::import::teller::Teller;
+use crate::import::read::{self, Scrubbed};
 use crate::privacy::Scope;
 use crate::words::{count, some_of};
 use serde::Deserialize;
@@ -52,16 +52,16 @@ struct TaskRow {
 }
 
 struct Release {
-    raw: Clean<'static>,
+    raw: Scrubbed<'static>,
     listing: Listing,
     /// The folder from which the manifest's paths start.
     root: PathBuf,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut logs = Vec::new();
     for file in files.claim(|file| file.has(&["baseline", "dataset", "model_configurations"])) {
-        let raw = Clean::file(&file.path, Scope::Settings)?;
+        let raw = Scrubbed::file(&file.path, Scope::Settings)?;
         let listing: Listing = raw.parse().at(file.path.display())?;
         let is_beside = file.folder().join(&listing.dataset.path).is_file();
         let root = if is_beside { file.folder().into() } else { file.folder().join("..") };
@@ -71,7 +71,10 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
             let sources = std::iter::once(file.path.clone()).chain(hashed).collect();
             let shared = release.clone();
             let tell = move |want, sink: &mut Sink| shared.tell(&shared.listing.run_artifacts[at], want, sink);
-            logs.push(Log { part: Some(run.model_name.clone()), ..Log::new(FORMAT, &file.path, sources, tell) });
+            logs.push(HarnessRun {
+                part: Some(run.model_name.clone()),
+                ..HarnessRun::new(FORMAT, &file.path, sources, tell)
+            });
         }
     }
     Ok(logs)
@@ -124,7 +127,7 @@ impl Release {
         Ok(altered.map(Defect::Evidence).into_iter().chain([Defect::Note(note)]).collect())
     }
 
-    fn tell(&self, run: &RunArtifact, want: Want, sink: &mut Sink) -> Result<()> {
+    fn tell(&self, run: &RunArtifact, want: Detail, sink: &mut Sink) -> Result<()> {
         let Listing { dataset, run_configuration, grader_versions, git_commit, model_configurations, .. } =
             &self.listing;
         let model = model_configurations.iter().find(|model| model.name == run.model_name).cloned();
@@ -133,7 +136,7 @@ impl Release {
         manifest.settings.set_circumstance("code_revision", git_commit.clone());
         let graders = (!grader_versions.is_null()).then(|| Digest::of_value(grader_versions).short());
         manifest.settings.set(Layer::Evaluator, "version", graders);
-        let mut teller = Teller::open(manifest, &[&self.raw], want, sink);
+        let mut teller = RunEmitter::open(manifest, &[&self.raw], want, sink);
 
         let (task, audit) = (&dataset.name, self.report("failure_audit")?);
         let failures = audited_failures(&audit, &run.model_name)?;
@@ -153,7 +156,7 @@ impl Release {
             })?;
         }
         for (id, (label, line)) in failures.into_iter().flatten() {
-            let raw = Clean::new(line.as_bytes(), Scope::Content);
+            let raw = Scrubbed::new(line.as_bytes(), Scope::Content);
             let reason = String::from_utf8_lossy(&raw.bytes);
             let note = Some(format!("From the release's audit: {}", cells(&reason).last().unwrap_or(&"")));
             let label = Label { task: task.clone(), case: id.into(), label, note, by: None };

@@ -2,14 +2,14 @@
 
 mod row;
 
-use super::Log;
+use super::HarnessRun;
+use super::emitter::RunEmitter;
 use super::files::{File, Files};
-use super::read::{Batch, Clean};
-use super::teller::Teller;
+use super::read::{Batch, Scrubbed};
 use super::walk::{self, Walk};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime};
-use crate::evidence::{Digest, Headline, Manifest, Metric, NOT_OBSERVABLE, Sink, Summary, Want, json};
+use crate::evidence::{Detail, Digest, Headline, Manifest, Metric, NOT_OBSERVABLE, Sink, Summary, json};
 use crate::privacy::Scope;
 use row::{Row, System};
 use serde_json::Value;
@@ -21,7 +21,7 @@ use std::sync::Arc;
 struct Survey {
     path: PathBuf,
     is_bare: bool,
-    raw: Option<Clean<'static>>,
+    raw: Option<Scrubbed<'static>>,
     header: Value,
     systems: Vec<Column>,
     /// For each row: its system, case and trial.
@@ -35,7 +35,7 @@ struct Column {
     trials: u32,
 }
 
-pub fn find(files: &mut Files) -> Result<Vec<Log>> {
+pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let is_bare = |file: &File| file.has(&["prompt", "vars", "success"]) || file.has(&["promptIdx", "testCase"]);
     let is_summary = |file: &File| {
         let is_wrapped = file.keys.first().is_some_and(|key| key == "results") && file.mentions("\"version\"");
@@ -47,10 +47,10 @@ pub fn find(files: &mut Files) -> Result<Vec<Log>> {
         let survey = Arc::new(Survey::of(file.path.clone(), is_bare(&file))?);
         for (at, column) in survey.systems.iter().enumerate() {
             let shared = survey.clone();
-            let log = Log::new("promptfoo", &file.path, vec![file.path.clone()], move |want, sink| {
+            let log = HarnessRun::new("promptfoo", &file.path, vec![file.path.clone()], move |want, sink| {
                 shared.tell(at, want, sink)
             });
-            logs.push(Log {
+            logs.push(HarnessRun {
                 part: Some(format!("{}-{}", at + 1, column.system.provider.name().unwrap_or("prompt"))),
                 ..log
             });
@@ -88,7 +88,7 @@ fn read_summary(walk: &mut Walk, depth: u8, rows: &mut dyn FnMut(Batch) -> Resul
 
 impl Survey {
     /// Calls `take` with each row in the file's order, and returns the header.
-    fn read(&self, mut take: impl FnMut(Row, Clean) -> Result<()>) -> Result<Option<Vec<u8>>> {
+    fn read(&self, mut take: impl FnMut(Row, Scrubbed) -> Result<()>) -> Result<Option<Vec<u8>>> {
         let mut rows = |batch: Batch| {
             batch.typed("row").at(self.path.display())?.into_iter().try_for_each(|(row, raw)| take(row, raw))
         };
@@ -115,8 +115,8 @@ impl Survey {
             count += 1;
             Ok(())
         })?;
-        survey.raw = header.map(|header| Clean::new(&header, Scope::Settings).into_owned());
-        survey.header = survey.raw.as_ref().map_or(Ok(Value::Null), Clean::value).at(survey.path.display())?;
+        survey.raw = header.map(|header| Scrubbed::new(&header, Scope::Settings).into_owned());
+        survey.header = survey.raw.as_ref().map_or(Ok(Value::Null), Scrubbed::value).at(survey.path.display())?;
         survey.seats = vec![Default::default(); count];
         for (at, (system, (config, mut rows))) in found.into_iter().enumerate() {
             rows.sort_unstable();
@@ -137,14 +137,14 @@ impl Survey {
         Ok(survey)
     }
 
-    fn tell(&self, at: usize, want: Want, sink: &mut Sink) -> Result<()> {
+    fn tell(&self, at: usize, want: Detail, sink: &mut Sink) -> Result<()> {
         let task = self.header["config"]["description"].as_str().filter(|name| !name.is_empty()).unwrap_or("tests");
         let column = &self.systems[at];
         let (scores, rows) = self.headlines(column, task);
         let mut manifest = self.manifest(column);
         manifest.plan(task, column.cases.max(rows / u64::from(column.trials)));
         let (mut teller, mut seats) =
-            (Teller::open(manifest, &Vec::from_iter(&self.raw), want, sink), self.seats.iter());
+            (RunEmitter::open(manifest, &Vec::from_iter(&self.raw), want, sink), self.seats.iter());
         self.read(|row, raw| match seats.next() {
             Some(&(system, case, trial)) if system == at => {
                 let (response, grades) = row.into_trial(task, case, trial);

@@ -2,7 +2,7 @@
 
 use super::{Report, RunReport};
 use crate::audit::FieldState;
-use crate::evidence::{AuditLabel, Facet};
+use crate::evidence::{AuditLabel, IdentityPart};
 use crate::publish::document::{Block, Cell};
 use crate::publish::page::link;
 use crate::words::{clip, count, interval, number, setting};
@@ -225,7 +225,7 @@ impl Report {
 
 fn identity(run: &RunReport) -> Vec<Block> {
     let check = &run.check;
-    let row = |facet: &Facet| {
+    let row = |facet: &IdentityPart| {
         let fields =
             check.fields.iter().filter(|field| field.identity == *facet && field.state <= FieldState::Changeable);
         let shown: Vec<_> = fields
@@ -242,6 +242,9 @@ fn identity(run: &RunReport) -> Vec<Block> {
             check.identity.evaluation.short(),
             check.format
         )),
-        Block::Table(vec!["Identity", "Digest", "Settings common to all tasks"], Facet::ALL.iter().map(row).collect()),
+        Block::Table(
+            vec!["Identity", "Digest", "Settings common to all tasks"],
+            IdentityPart::ALL.iter().map(row).collect(),
+        ),
     ]
 }
