@@ -6,18 +6,30 @@ use std::io;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation stopped. The discriminant is the exit status of `evl`.
+/// Why an operation stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
     /// A check failed: the evidence is damaged, or the action is not permitted.
-    Failed = 1,
+    Failed,
     /// Bad usage or bad input.
-    Input = 2,
+    Input,
     /// Neither right nor wrong could be established.
-    Unestablished = 3,
+    Unestablished,
     /// The disk or the network failed, so a retry may succeed.
-    Environment = 4,
+    Environment,
+}
+
+impl Fault {
+    /// The exit status of `evl`.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Failed => 1,
+            Self::Input => 2,
+            Self::Unestablished => 3,
+            Self::Environment => 4,
+        }
+    }
 }
 
 /// What went wrong and, where known, what to do next.

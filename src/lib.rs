@@ -14,14 +14,17 @@ mod grade;
 mod import;
 mod ledger;
 mod library;
+mod parallel;
 mod privacy;
 mod progress;
 mod proof;
 mod publish;
 mod replay;
 mod store;
+mod verify;
 mod wire;
 mod words;
+mod workspace;
 
 pub use audit::{Class, DiagnoseOptions, Diagnosis, Finding, Verdict, diagnose};
 pub use error::{Error, Fault};

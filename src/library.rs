@@ -3,7 +3,7 @@
 use crate::error::{At, Result};
 use crate::evidence::Run;
 use crate::import::{self, Hints};
-use crate::ledger::{self, Appender, Home, PolicyChoice, Trust, Verification};
+use crate::ledger::{self, Appender, Home, PolicyChoice, Verification};
 use crate::store::Location;
 use std::path::Path;
 
@@ -28,12 +28,12 @@ impl Ledger {
         };
         let items = (1..).zip(events).map(|(number, line)| parse(line.as_ref()).at(format_args!("event {number}")));
         let items = items.collect::<Result<_>>()?;
-        Appender::new(&self.location, &self.home, PolicyChoice::default())?.append_items(items)
+        Appender::new(&self.location, &self.home, PolicyChoice::default())?.append(items)
     }
 
     /// Checks every record, trusting the keys of the home and the public keys in `also_trusted`.
     pub fn verify(&self, also_trusted: &[&str]) -> Result<Verification> {
-        let mut trust = Trust::of(&self.home)?;
+        let mut trust = self.home.trust()?;
         also_trusted.iter().try_for_each(|key| trust.add(key))?;
         let report = ledger::Ledger::verify_at(&self.location, &self.home, &trust, None)?;
         Ok(crate::publish::anchor::concluded(report, None))
@@ -48,5 +48,6 @@ impl Ledger {
 /// Reads the one run in a harness's file or folder, with no ledger.
 pub fn read_run(path: impl AsRef<Path>) -> Result<Run> {
     let path = path.as_ref();
-    Run::load(&import::select(import::find(path, &Hints::default())?, &path.display().to_string(), None)?)
+    let log = import::select(import::find(path, &Hints::default())?, &path.display().to_string(), None)?;
+    crate::grade::load_shared(std::sync::Arc::new(log), crate::evidence::KeepText::Examples)
 }

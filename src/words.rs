@@ -1,6 +1,5 @@
 //! Small pieces of wording that messages share.
 
-use serde_json::Value;
 use textwrap::core::display_width;
 
 /// `1 case`, `2 cases`.
@@ -70,16 +69,4 @@ pub fn interval(ends: Option<[f64; 2]>, spell: fn(Option<f64>) -> String) -> Str
 pub fn time(milliseconds: u64) -> String {
     jiff::Timestamp::from_millisecond(milliseconds as i64)
         .map_or("?".into(), |time| time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string())
-}
-
-/// A setting's value as a person would say it.
-pub fn setting(value: &Value) -> String {
-    match value {
-        Value::Null => "(default)".into(),
-        Value::String(text) => if text.is_empty() { "(none)" } else { text }.into(),
-        _ => value["sha256"].as_str().map_or_else(
-            || value.to_string(),
-            |digest| format!("sha256:{}", &digest[..digest.floor_char_boundary(12)]),
-        ),
-    }
 }

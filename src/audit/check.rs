@@ -8,10 +8,9 @@ use super::inventory::{self, Field};
 use super::stats::Interval;
 use super::suite;
 use super::tally::{self, Coverage, Score, Tally};
-use crate::evidence::{AuditLabel, Case, Disposition, Identity, Run, json, setting_digest};
+use crate::evidence::{AuditLabel, Case, Disposition, Identity, Run, Setting, json};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 use std::collections::BTreeMap;
 
 pub(super) use faults::{faults, integrity};
@@ -43,10 +42,10 @@ pub struct Check {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Sent {
     pub field: String,
-    pub declared: Option<Value>,
-    pub sent: Option<Value>,
+    pub declared: Option<Setting>,
+    pub sent: Option<Setting>,
     /// What the server said: its answer's model name, or the default that it applies.
-    pub served: Option<Value>,
+    pub served: Option<Setting>,
 }
 
 /// A task's main metric over the cases that share one value of a segment.
@@ -111,10 +110,10 @@ fn sent(run: &Run) -> Vec<Sent> {
             profile
                 .observed
                 .get(path)
-                .map(|values| if let [only] = &values[..] { only.clone() } else { values.clone().into() })
+                .map(|values| if let [only] = &values[..] { only.clone() } else { serde_json::json!(values).into() })
         };
-        let mut add = |field: String, declared: Option<&Value>, sent: Option<Value>, served: Option<&Value>| {
-            let key = (field.clone(), declared.map(setting_digest), sent.as_ref().map(setting_digest));
+        let mut add = |field: String, declared: Option<&Setting>, sent: Option<Setting>, served: Option<&Setting>| {
+            let key = (field.clone(), declared.map(Setting::digest), sent.as_ref().map(Setting::digest));
             rows.entry(key).or_insert(Sent { field, declared: declared.cloned(), sent, served: served.cloned() });
         };
         if let Some(served) = was_sent("model.served") {

@@ -8,10 +8,9 @@ use super::noise::{self, Noise};
 use super::pairing::{Pair, Pairing};
 use super::tally::{Tally, case_score};
 use super::{explain, suite};
-use crate::evidence::{Case, Layer, Metric, Run, conceal, is_local};
+use crate::evidence::{Case, CaseText, Layer, Metric, Run, Setting};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// What to take into account beyond the two runs.
@@ -128,7 +127,7 @@ pub struct Example {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Side {
     pub output: Option<String>,
-    /// The output is only its beginning.
+    /// There was an output, and its text could not be read again.
     pub is_excerpt: bool,
     pub target: Option<String>,
     pub extracted: Option<String>,
@@ -201,8 +200,8 @@ impl Diagnosis {
             for change in report.changes.iter_mut().chain(&mut report.follow_on).chain(&mut report.circumstances) {
                 for value in [&mut change.a, &mut change.b] {
                     match change.cases {
-                        Some(_) => *value = Value::Null,
-                        None => drop(conceal(Some(report.layer), value, is_local(value))),
+                        Some(_) => *value = Setting::Default,
+                        None => value.conceal_if_private(Some(report.layer)),
                     }
                 }
             }
@@ -296,7 +295,7 @@ impl Diagnosis {
 
 fn is_sent_by_evl(run: &Run) -> bool {
     let harness = run.manifest.settings.circumstances.get("harness_version");
-    harness.and_then(Value::as_str).is_some_and(|version| version.starts_with("evl-"))
+    harness.and_then(Setting::as_str).is_some_and(|version| version.starts_with("evl-"))
 }
 
 /// Pairs each noise run with the run that it repeats. One that repeats neither is left out, with a note.
@@ -340,43 +339,49 @@ fn count_cases(runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing, wanted:
             counts.outputs_differ += usize::from(outputs_differ == Some(true));
             counts.scores_differ += usize::from(moved.is_some());
             if moved.is_some() || outputs_differ == Some(true) || pair.a.has_error() != pair.b.has_error() {
-                let is_cut = [pair.a, pair.b].into_iter().flat_map(Case::outputs).any(|output| !output.is_whole);
-                differing.push(((moved.is_none(), is_cut), task.names[0], *pair, moved.or(metrics.first()).copied()));
+                let is_cut = pair.a.text.is_none() || pair.b.text.is_none();
+                differing.push(((moved.is_none(), is_cut), task.names, *pair, moved.or(metrics.first()).copied()));
             }
         }
     }
     differing.sort_by_key(|(rank, ..)| *rank);
-    (counts, differing.into_iter().take(wanted).map(|(_, task, pair, metrics)| example(task, pair, metrics)).collect())
+    differing.truncate(wanted);
+    let of_a: Vec<_> = differing.iter().map(|(_, names, pair, _)| (names[0], pair.a)).collect();
+    let of_b: Vec<_> = differing.iter().map(|(_, names, pair, _)| (names[1], pair.b)).collect();
+    // A source that can no longer be read costs the examples their words, and changes no verdict.
+    let texts_a = runs[0].texts(&of_a).unwrap_or_else(|_| vec![CaseText::default(); of_a.len()]);
+    let texts_b = runs[1].texts(&of_b).unwrap_or_else(|_| vec![CaseText::default(); of_b.len()]);
+    let mut examples = Vec::new();
+    for ((_, names, pair, metrics), (a, b)) in differing.into_iter().zip(texts_a.iter().zip(&texts_b)) {
+        examples.push(example(names[0], pair, [a, b], metrics));
+    }
+    (counts, examples)
 }
 
-fn example(task: &str, pair: Pair, metrics: Option<[&Metric; 2]>) -> Example {
-    let side = |case: &Case, other: &Case, metric: Option<&Metric>| {
+fn example(task: &str, pair: Pair, [text_a, text_b]: [&CaseText; 2], metrics: Option<[&Metric; 2]>) -> Example {
+    let side = |case: &Case, text: &CaseText, other: &Case, metric: Option<&Metric>| {
         // With several trials, the one to show is one that the other run never gave.
-        let is_new =
-            |trial: &&crate::evidence::Trial| !other.outputs().any(|output| Some(output) == trial.output.as_ref());
+        let is_new = |trial: &&crate::evidence::Trial| {
+            !other.outputs().any(|output| Some(output.digest) == trial.output.map(|own| own.digest))
+        };
         let trial = case.trials.iter().find(is_new).or(case.trials.first());
-        let output = trial.and_then(|trial| trial.output.as_ref());
+        let said = trial.and_then(|trial| text.trial(trial.number));
+        let output = said.and_then(|said| said.output.clone());
         Side {
-            output: output.map(|output| output.text.clone()),
-            is_excerpt: output.is_some_and(|output| !output.is_whole),
-            target: case.content.as_ref().and_then(|content| Some(content.target.as_ref()?.text.clone())),
-            extracted: trial.zip(metric).and_then(|(trial, metric)| trial.grade(&metric.name)?.extracted.clone()),
+            is_excerpt: output.is_none() && trial.is_some_and(|trial| trial.output.is_some()),
+            output,
+            target: text.asked.target.as_deref().map(Into::into),
+            extracted: said.zip(metric).and_then(|(said, metric)| said.grade(&metric.name)?.extracted.clone()),
             score: metric.and_then(|metric| case_score(case, metric)),
             truncated: trial.is_some_and(|trial| trial.is_truncated()),
-            error: trial.and_then(|trial| trial.error_class.clone()),
+            error: trial.and_then(|trial| trial.error_class.as_deref().map(Into::into)),
         }
     };
     Example {
         task: task.into(),
         case: pair.a.id.clone(),
-        input: pair
-            .a
-            .content
-            .as_ref()
-            .or(pair.b.content.as_ref())
-            .map(|content| content.shown().into())
-            .unwrap_or_default(),
-        a: side(pair.a, pair.b, metrics.map(|[a, _]| a)),
-        b: side(pair.b, pair.a, metrics.map(|[_, b]| b)),
+        input: if pair.a.content.is_some() { text_a } else { text_b }.asked.shown().into(),
+        a: side(pair.a, text_a, pair.b, metrics.map(|[a, _]| a)),
+        b: side(pair.b, text_b, pair.a, metrics.map(|[_, b]| b)),
     }
 }

@@ -27,13 +27,12 @@ struct Likeness {
     of_first: usize,
 }
 
-/// None unless some case has three or more trials between the runs.
+/// None unless some case has three or more trials between the runs. The runs must have kept all their text.
 pub fn same_distribution(a: &Run, b: &Run) -> Option<SameDistribution> {
     let texts = |case: &Case| {
-        case.outputs()
-            .take(TRIALS_MAX)
-            .map(|output| output.text.chars().take(CHARACTERS).collect::<Vec<_>>())
-            .collect::<Vec<_>>()
+        let answered = case.trials.iter().filter(|trial| trial.status != crate::evidence::Status::Error);
+        let outputs = answered.filter_map(|trial| case.trial_text(trial)?.output.as_ref());
+        outputs.take(TRIALS_MAX).map(|output| output.chars().take(CHARACTERS).collect()).collect::<Vec<Vec<_>>>()
     };
     let case = |[ours, theirs]: [Vec<Vec<char>>; 2]| {
         let (of_first, all) = (ours.len(), [ours, theirs].concat());

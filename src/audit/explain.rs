@@ -16,7 +16,7 @@ pub fn add_pair_faults(diagnosis: &mut Diagnosis, runs: [&Run; 2], pairing: &Pai
     let shares_cache = pairing.tasks.iter().any(|task| {
         let [a, b] = [0, 1].map(|side| runs[side].settings(task.names[side]).circumstances.remove("response_cache"));
         a.is_some()
-            && a.as_ref().map(crate::evidence::setting_digest) == b.as_ref().map(crate::evidence::setting_digest)
+            && a.as_ref().map(crate::evidence::Setting::digest) == b.as_ref().map(crate::evidence::Setting::digest)
     });
     if shares_cache && cases.outputs_compared > 0 && cases.outputs_differ == 0 {
         let message =
@@ -108,7 +108,8 @@ fn effect(diagnosis: &Diagnosis) -> String {
 }
 
 fn variation(diagnosis: &Diagnosis, runs: [&Run; 2], both: &str) -> Finding {
-    let temperature = |task| runs[0].settings(task).decoding.get("temperature").and_then(serde_json::Value::as_f64);
+    let temperature =
+        |task| runs[0].settings(task).decoding.get("temperature").and_then(crate::evidence::Setting::as_number);
     let is_sampled = runs[0].task_names_or_blank().filter_map(temperature).any(|temperature| temperature > 0.0);
     let (cause, next) = match &diagnosis.noise {
         _ if diagnosis.cases.outputs_differ == 0 => (

@@ -1,9 +1,8 @@
 //! What a run pins, what could change under it, and what it does not say.
 
-use crate::evidence::{IdentityPart, Layer, NOT_OBSERVABLE, Run, setting_digest};
+use crate::evidence::{IdentityPart, Layer, Run, Setting};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -29,7 +28,7 @@ pub struct Field {
     pub field: String,
     pub state: FieldState,
     /// Null when it differs by task.
-    pub value: Option<Value>,
+    pub value: Option<Setting>,
     /// What would change a changeable field.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes_when: Option<String>,
@@ -52,7 +51,7 @@ const NEEDED: [(Layer, &[&str]); 12] = [
 ];
 
 pub fn fields(run: &Run) -> Vec<Field> {
-    let mut values = BTreeMap::<(Layer, String), Option<Value>>::new();
+    let mut values = BTreeMap::<(Layer, String), Option<Setting>>::new();
     for task in run.task_names_or_blank() {
         let mut settings = run.settings(task);
         let circumstances =
@@ -62,12 +61,13 @@ pub fn fields(run: &Run) -> Vec<Field> {
             .flat_map(|layer| settings.layer(layer).clone().into_iter().map(move |field| (layer, field)));
         for (layer, (name, value)) in own.chain(circumstances) {
             let known = values.entry((layer, name)).or_insert_with(|| Some(value.clone()));
-            *known = known.take().filter(|known| setting_digest(known) == setting_digest(&value));
+            *known = known.take().filter(|known| Setting::digest(known) == Setting::digest(&value));
         }
     }
     let has = |layer, name: &str| values.get(&(layer, name.into()));
-    let is_pinned =
-        |name| has(Layer::Model, name).is_some_and(|value| value.as_ref().is_none_or(|value| value != NOT_OBSERVABLE));
+    let is_pinned = |name| {
+        has(Layer::Model, name).is_some_and(|value| value.as_ref().is_none_or(|value| *value != Setting::NotObservable))
+    };
     let is_alias = !is_pinned("revision") && !is_pinned("weights");
     let field = |layer, name: &str, state| Field {
         identity: IdentityPart::of(layer),
@@ -83,7 +83,7 @@ pub fn fields(run: &Run) -> Vec<Field> {
         let as_alias =
             (entry.field == "model.id" && is_alias).then(|| "the server puts other weights behind the name".into());
         entry.changes_when = run.manifest.changeable.get(&entry.field).cloned().or(as_alias);
-        if value.as_ref().is_some_and(|value| value == NOT_OBSERVABLE) {
+        if value.as_ref().is_some_and(|value| *value == Setting::NotObservable) {
             (entry.state, entry.value) = (FieldState::NotObservable, None);
         } else if entry.changes_when.is_some() {
             entry.state = FieldState::Changeable;

@@ -4,7 +4,7 @@ mod cases;
 
 use super::pairing::{Pairing, TaskPairs};
 use super::tally::Tally;
-use crate::evidence::{Fields, Layer, NOT_OBSERVABLE, Run, setting_digest};
+use crate::evidence::{Layer, Run, Setting, SettingMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,9 +54,9 @@ pub struct Change {
     /// Its name within the layer.
     pub field: String,
     /// Its value in the first run.
-    pub a: Value,
+    pub a: Setting,
     /// Its value in the second run.
-    pub b: Value,
+    pub b: Setting,
     /// Where it differs. Empty when it does so in every task.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tasks: Vec<String>,
@@ -75,7 +75,7 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(field: &str, a: impl Into<Value>, b: impl Into<Value>) -> Self {
+    fn new(field: &str, a: impl Into<Setting>, b: impl Into<Setting>) -> Self {
         Self { field: field.into(), a: a.into(), b: b.into(), ..Self::default() }
     }
 }
@@ -135,7 +135,7 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
             let is_declared = declared.iter().any(|settings| settings.layer(layer).contains_key(field));
             let is_optional =
                 || runs.iter().any(|run| run.manifest.sometimes_recorded.contains(&format!("{layer}.{field}")));
-            let is_hidden = |value: &Option<&Value>| value.is_some_and(|value| value == NOT_OBSERVABLE);
+            let is_hidden = |value: &Option<&Setting>| value.is_some_and(|value| *value == Setting::NotObservable);
             // Two harnesses mean different things by a name, except for the model's and the decoding settings.
             let is_foreign = !is_one_format
                 && ![runs[0], runs[1]].iter().any(|run| run.manifest.format.is_empty())
@@ -154,7 +154,9 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
             found.compared.insert(layer);
             let Some(change) = difference(field, values) else { continue };
             // A provider that answers from many builds at once pins none of them.
-            if field == "fingerprint" && (change.a.is_array() || change.b.is_array()) {
+            if field == "fingerprint"
+                && [&change.a, &change.b].iter().any(|value| value.known().is_some_and(Value::is_array))
+            {
                 found.circumstances.push(change);
                 continue;
             }
@@ -163,9 +165,11 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
         }
     }
     for (field, values) in side_by_side(&a.circumstances, &b.circumstances) {
-        let trials = values.map(|value| value.or(Some(&Value::Null)).filter(|_| field == "trials" || value.is_some()));
+        let trials =
+            values.map(|value| value.or(Some(&Setting::Default)).filter(|_| field == "trials" || value.is_some()));
         found.circumstances.extend(difference(field, trials).filter(|change| {
-            let is_default = change.a.is_null() && change.b == 1 || change.b.is_null() && change.a == 1;
+            let is_default =
+                change.a == Setting::Default && change.b.is(1) || change.b == Setting::Default && change.a.is(1);
             !trials.contains(&None) && !is_default
         }));
     }
@@ -179,12 +183,16 @@ fn settings(runs: [&Run; 2], names: [&str; 2]) -> Differences {
     found
 }
 
-fn side_by_side<'a>(a: &'a Fields, b: &'a Fields) -> impl Iterator<Item = (&'a String, [Option<&'a Value>; 2])> {
+fn side_by_side<'a>(
+    a: &'a SettingMap,
+    b: &'a SettingMap,
+) -> impl Iterator<Item = (&'a String, [Option<&'a Setting>; 2])> {
     a.keys().chain(b.keys()).collect::<BTreeSet<_>>().into_iter().map(|field| (field, [a.get(field), b.get(field)]))
 }
 
-fn difference(field: &str, [a, b]: [Option<&Value>; 2]) -> Option<Change> {
-    (a != b && a.map(setting_digest) != b.map(setting_digest)).then(|| Change::new(field, a.cloned(), b.cloned()))
+fn difference(field: &str, [a, b]: [Option<&Setting>; 2]) -> Option<Change> {
+    (a != b && a.map(Setting::digest) != b.map(Setting::digest))
+        .then(|| Change::new(field, a.cloned().unwrap_or_default(), b.cloned().unwrap_or_default()))
 }
 
 impl Differences {
@@ -258,7 +266,7 @@ impl Merged {
         self.unknown.extend(found.unknown);
         let changes = found.changes.into_iter().map(|(layer, change)| (Some(layer), change));
         for (layer, change) in changes.chain(found.circumstances.into_iter().map(|change| (None, change))) {
-            let values = change.cases.is_none().then(|| [&change.a, &change.b].map(setting_digest));
+            let values = change.cases.is_none().then(|| [&change.a, &change.b].map(Setting::digest));
             let (key, cases) = ((layer, change.field.clone(), values, change.follows.is_some()), change.cases);
             let place = *self.places.entry(key).or_insert_with(|| {
                 self.changes.push((layer, Change { cases: cases.map(|_| 0), ..change }));

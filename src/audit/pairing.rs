@@ -83,7 +83,7 @@ impl<'a> TaskPairs<'a> {
         });
         task.pair_by(|case| Some(case.content.as_ref()?.digest()));
         task.pair_by(|case| case.content.as_ref()?.question);
-        task.pair_by(|case| Some(case.content.as_ref()?.document.as_ref()?.digest));
+        task.pair_by(|case| case.content.as_ref()?.document);
         // Without text, equal sets of cases under other ids cannot be told apart.
         let [a, b] = [0, 1].map(|side| runs[side].profile.tasks.get(names[side]));
         let is_reshuffled = a.zip(b).is_some_and(|(a, b)| a.cases.is_some() && a.cases == b.cases && a.ids != b.ids);

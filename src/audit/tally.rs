@@ -146,7 +146,7 @@ fn coverage(run: &Run, task: &str, metric: Option<&Metric>) -> Coverage {
         Some(metric) => case.scores(&metric.name).next().is_some(),
         None => case.trials.iter().any(|trial| trial.answered) && !case.has_error(),
     };
-    let (planned, scored) = (run.manifest.planned(task), count(&has_result));
+    let (planned, scored) = (run.manifest.plan.size(task), count(&has_result));
     let dropped = count(&|case| case.has_error() && !has_result(case));
     let headline = metric.and_then(|metric| run.headlines(task).find(|headline| headline.metric == metric.name));
     let headline = headline.filter(|headline| headline.score.is_some());

@@ -1,6 +1,6 @@
+use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::import::{Imported, draw};
-use super::{Exit, bar};
 use crate::error::{At, Error, Fault, Result};
 use crate::evidence::Item;
 use crate::import::{BATCH_BYTES, Lines, decoded, parse_line};
@@ -58,13 +58,14 @@ impl Arguments {
             default_run: self.name,
             buffer: vec![0; BATCH_BYTES],
         };
-        let runs = context.appending(&self.policy, |appender| {
+        let runs = context.session().appending(self.policy.choice()?, |appender| {
             let mut stored = 0;
             let outcome = match self.ack {
                 true => in_step(input, appender, &mut stored),
-                false => bar::while_reading("appending", size, || overlapped(input, appender, &mut stored)),
+                false => crate::progress::while_reading("appending", size, || overlapped(input, appender, &mut stored)),
             };
-            let open: Vec<_> = appender.kept().iter().filter(|run| !run.closed).map(|run| run.name.as_str()).collect();
+            let open: Vec<_> =
+                appender.summaries().iter().filter(|run| !run.closed).map(|run| run.name.as_str()).collect();
             let unfinished = if open.is_empty() {
                 String::new()
             } else {
@@ -83,7 +84,7 @@ impl Arguments {
             if stored == 0 {
                 Err(Error::input(format!("{place}: there are no events")).hint("see docs/events.md"))
             } else {
-                Ok(appender.kept().to_vec())
+                Ok(appender.summaries().to_vec())
             }
         })?;
         if self.ack {
@@ -126,7 +127,7 @@ fn in_step(mut input: Input, appender: &mut Appender, stored: &mut u64) -> Resul
     loop {
         let Parsed { lines, events, error, is_last } = input.next();
         if let Some(&last) = lines.last() {
-            let records = appender.append_items(events).at(format_args!("from line {}", lines[0]))?;
+            let records = appender.append(events).at(format_args!("from line {}", lines[0]))?;
             *stored = last;
             let acks: String = lines
                 .iter()

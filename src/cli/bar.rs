@@ -1,43 +1,48 @@
 //! A progress bar on standard error, for work that takes long enough to need one.
 
+use crate::progress::{self, Stage, Unit};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::IsTerminal;
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-/// Runs `work`. On a terminal, shows the bytes that it reads, out of `total` if that is known.
-pub fn while_reading<T>(verb: &'static str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
-    let template = if total.is_some() {
-        "{msg} {wide_bar} {bytes}/{total_bytes}"
-    } else {
-        "{spinner} {msg} {bytes} ({bytes_per_sec})"
-    };
-    watching(verb, template, total, work)
-}
+const REDRAW_EVERY: Duration = Duration::from_millis(200);
 
-/// Runs `work`. On a terminal, shows how many of `total` calls it has made.
-pub fn while_counting<T>(verb: &'static str, total: u64, work: impl FnOnce() -> T) -> T {
-    watching(verb, "{msg} {wide_bar} {pos}/{len}, {eta} left", Some(total), work)
-}
-
-fn watching<T>(verb: &'static str, template: &str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
-    if !std::io::stderr().is_terminal() {
-        return work();
+/// Shows a bar for every long stage, if there is a terminal to show it on.
+pub fn install() {
+    if std::io::stderr().is_terminal() {
+        progress::show_with(watch);
     }
-    let (start, (done, is_done)) = (crate::progress::position(), channel::<()>());
+}
+
+fn watch(stage: Stage, work: &mut dyn FnMut()) {
+    let start = progress::position();
+    let (working, done) = channel();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
-            let mut bar = None;
-            while is_done.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
-                let style = || ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-                let bar = bar
-                    .get_or_insert_with(|| ProgressBar::new(total.unwrap_or(0)).with_style(style()).with_message(verb));
-                bar.set_position((crate::progress::position() - start).min(total.unwrap_or(u64::MAX)));
-            }
-            bar.iter().for_each(ProgressBar::finish_and_clear);
-        });
-        let result = work();
-        drop(done);
-        result
-    })
+        scope.spawn(move || draw_until(&done, stage, start));
+        work();
+        drop(working);
+    });
+}
+
+/// Work that ends before the first redraw gets no bar.
+fn draw_until(done: &Receiver<()>, stage: Stage, start: u64) {
+    let mut bar = None;
+    while done.recv_timeout(REDRAW_EVERY) == Err(RecvTimeoutError::Timeout) {
+        let position = (progress::position() - start).min(stage.total.unwrap_or(u64::MAX));
+        bar.get_or_insert_with(|| new_bar(stage)).set_position(position);
+    }
+    if let Some(bar) = bar {
+        bar.finish_and_clear();
+    }
+}
+
+fn new_bar(stage: Stage) -> ProgressBar {
+    let template = match (stage.unit, stage.total) {
+        (Unit::Bytes, Some(_)) => "{msg} {wide_bar} {bytes}/{total_bytes}",
+        (Unit::Bytes, None) => "{spinner} {msg} {bytes} ({bytes_per_sec})",
+        (Unit::Calls, _) => "{msg} {wide_bar} {pos}/{len}, {eta} left",
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(stage.total.unwrap_or(0)).with_style(style).with_message(stage.verb)
 }

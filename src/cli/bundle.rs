@@ -1,5 +1,5 @@
+use super::Exit;
 use super::context::Context;
-use super::{Exit, bar};
 use crate::error::{At, Error, Result};
 use crate::import::read_text;
 use crate::ledger::Draft;
@@ -32,10 +32,10 @@ impl Arguments {
             Error::input(format!("the ledger has no baseline `{}`", self.baseline))
                 .hint("make one with: evl freeze RUN --name NAME")
         };
-        let frozen = context.ledger()?.baseline(&self.baseline)?.ok_or_else(unknown)?;
+        let frozen = context.session().ledger()?.baseline(&self.baseline)?.ok_or_else(unknown)?;
         let (mut writer, disclosure) =
-            (context.writer()?, Disclosure { release: self.release, scores_only: self.scores_only });
-        let bundled = bar::while_reading("bundling", None, || {
+            (context.session().writer()?, Disclosure { release: self.release, scores_only: self.scores_only });
+        let bundled = crate::progress::while_reading("bundling", None, || {
             write_bundle(&mut writer, &frozen, disclosure, self.seed, &self.output)
         })?;
         context.print(&bundled, |screen, bundled| {
@@ -77,7 +77,7 @@ pub struct Anchor {
 
 impl Anchor {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (roots, mut writer) = (self.tsa_root.as_deref().map(read_roots).transpose()?, context.writer()?);
+        let (roots, mut writer) = (self.tsa_root.as_deref().map(read_roots).transpose()?, context.session().writer()?);
         writer.require_role_for(Kind::ANCHOR)?;
         let size = writer.ledger().size();
         let (anchor, time) = anchor::stamp(writer.ledger().checkpoint(), &self.tsa, roots.as_ref())?;

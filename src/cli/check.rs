@@ -19,7 +19,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let check = audit::check(&context.resolve(&self.run)?.load()?);
+        let check = audit::check(&context.session().resolve(&self.run)?.load(crate::evidence::KeepText::Examples)?);
         context.print(&check, |screen, check| draw(screen, check, self.all))?;
         Ok((!check.findings.is_empty()).then_some(Fault::Failed))
     }
@@ -71,8 +71,9 @@ pub fn draw(screen: &mut Screen, check: &Check, all: bool) {
     }
     if !check.sent.is_empty() {
         screen.heading("Settings");
-        let cell =
-            |value: &Option<serde_json::Value>| value.as_ref().map_or("-".into(), |value| clip(&json::text(value), 24));
+        let cell = |value: &Option<crate::evidence::Setting>| {
+            value.as_ref().map_or("-".into(), |value| clip(&json::text(&value.to_json()), 24))
+        };
         let rows = check
             .sent
             .iter()

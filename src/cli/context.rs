@@ -3,12 +3,12 @@
 use super::Exit;
 use super::screen::{self, Screen};
 use crate::error::{At, Error, Fault, Result};
-use crate::import::{Hints, read_text};
-use crate::ledger::{Appender, Home, Ledger, PolicyChoice, Trust, Writer};
+use crate::import::read_text;
+use crate::ledger::{Doubt, Home, PolicyChoice};
 use crate::privacy::{Policy, SHIPPED};
-use crate::store::Location;
+use crate::workspace::{Notice, Workspace};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -29,93 +29,58 @@ pub struct Globals {
 
 pub struct Context {
     pub json: bool,
-    pub location: Location,
-    pub home: Home,
-    pub hints: Hints,
-    given_trust: Vec<String>,
-    ledger: OnceLock<Result<Ledger>>,
+    pub workspace: Workspace,
+    session: OnceLock<crate::workspace::Session>,
     /// The status of a harness that `evl` ran, which becomes its own.
     pub passed_on: OnceLock<u8>,
+    /// Why the ledger that was read cannot be relied on.
+    doubts: Arc<OnceLock<Vec<Doubt>>>,
 }
 
 impl Context {
     pub fn new(globals: Globals) -> Result<Self> {
-        let nearest = || {
-            std::env::current_dir()
-                .ok()?
-                .ancestors()
-                .enumerate()
-                .map(|(up, _)| PathBuf::from("../".repeat(up) + ".evl"))
-                .find(|path| path.is_dir())
+        let home = Home::from_env()?;
+        let mut workspace = match globals.ledger.filter(|place| !place.as_os_str().is_empty()) {
+            Some(place) => Workspace::open(place, home),
+            None => Workspace::nearest(home),
         };
-        let place =
-            globals.ledger.filter(|place| !place.as_os_str().is_empty()).or_else(nearest).unwrap_or(".evl".into());
-        let column = |given: &String| {
-            let (field, name) = given.split_once('=').ok_or_else(|| {
-                Error::input(format!("--column {given} has no `=`")).hint("write it as --column output=answer")
-            })?;
-            Ok((field.to_owned(), name.to_owned()))
-        };
-        Ok(Self {
-            json: globals.json,
-            location: Location::new(&place),
-            home: Home::from_env()?,
-            hints: Hints { columns: globals.column.iter().map(column).collect::<Result<_>>()?, only: None },
-            given_trust: globals.trust,
-            ledger: OnceLock::new(),
-            passed_on: OnceLock::new(),
-        })
+        for given in &globals.trust {
+            workspace.trust_also(&key_text(given)?).at("--trust")?;
+        }
+        for given in &globals.column {
+            let Some((field, name)) = given.split_once('=') else {
+                let error = Error::input(format!("--column {given} has no `=`"));
+                return Err(error.hint("write it as --column output=answer"));
+            };
+            workspace.name_column(field, name);
+        }
+        let doubts = Arc::<OnceLock<_>>::default();
+        let heard = doubts.clone();
+        workspace.on_notice(move |notice| {
+            if let Notice::LedgerInDoubt(doubts) = notice {
+                heard.get_or_init(|| doubts.clone());
+            }
+            tell_notice(notice);
+        });
+        Ok(Self { json: globals.json, workspace, session: OnceLock::new(), passed_on: OnceLock::new(), doubts })
+    }
+
+    pub fn session(&self) -> &crate::workspace::Session {
+        self.session.get_or_init(|| self.workspace.session())
     }
 
     pub fn exit_code(&self, exit: Exit) -> u8 {
-        self.passed_on.get().copied().unwrap_or(exit.map_or(0, |fault| fault as u8))
-    }
-
-    /// The ledger as it was when a command first asked for it.
-    pub fn ledger(&self) -> Result<&Ledger> {
-        self.ledger.get_or_init(|| Ledger::open_at(&self.location, &self.home)).as_ref().map_err(Error::clone)
-    }
-
-    pub fn ledger_if_any(&self) -> Result<Option<&Ledger>> {
-        self.ledger().map(Some).or_else(|error| if error.fault == Fault::Input { Ok(None) } else { Err(error) })
-    }
-
-    /// For a ledger that must already exist.
-    pub fn writer(&self) -> Result<Writer> {
-        self.ledger()?;
-        if self.home.signer()?.is_none() {
-            return Err(Error::failed("this machine has no signing key")
-                .hint("run `evl key generate`, and ask an owner to admit it"));
-        }
-        Writer::open_at(&self.location, &self.home, None)
-    }
-
-    /// Runs `write`, and says so if that made a ledger or a key, whatever came of it.
-    pub fn appending<T>(&self, policy: &PolicyArguments, write: impl FnOnce(&mut Appender) -> Result<T>) -> Result<T> {
-        let mut appender = Appender::new(&self.location, &self.home, policy.choice()?)?;
-        let written = write(&mut appender);
-        appender.opened().into_iter().for_each(|writer| self.announce(writer));
-        written
-    }
-
-    pub fn announce(&self, writer: &Writer) {
-        let key = writer.made_key.then(|| format!("a signing key in {}", self.home.path("").display()));
-        let made: Vec<_> =
-            writer.made_ledger.then(|| format!("a ledger in {}", self.location)).into_iter().chain(key).collect();
-        if !made.is_empty() {
-            screen::tell(format!("Made {}", made.join(" and ")));
-        }
-    }
-
-    pub fn trust(&self) -> Result<Trust> {
-        let mut trust = Trust::of(&self.home)?;
-        self.given_trust.iter().try_for_each(|given| trust.add(&key_text(given)?).at("--trust")).map(|()| trust)
+        self.passed_on.get().copied().unwrap_or(exit.map_or(0, Fault::exit_status))
     }
 
     /// Prints `value` as JSON, or as `draw` lays it out.
     pub fn print<T: serde::Serialize>(&self, value: &T, draw: impl FnOnce(&mut Screen, &T)) -> Result<Exit> {
         if self.json {
-            return screen::print_json(value).map(|()| None);
+            match self.doubts.get() {
+                Some(doubts) => screen::print_json(&InDoubt { result: value, ledger_doubts: doubts })?,
+                None => screen::print_json(value)?,
+            }
+            return Ok(None);
         }
         let mut screen = Screen::default();
         draw(&mut screen, value);
@@ -127,6 +92,39 @@ impl Context {
         self.print(&Done { record, message: sentence.as_ref().into() }, |screen, done| {
             screen.line(format!("{} (record {record})", done.message))
         })
+    }
+}
+
+/// A result that was read from a ledger that cannot be relied on.
+#[derive(serde::Serialize)]
+struct InDoubt<'a, T> {
+    #[serde(flatten)]
+    result: &'a T,
+    ledger_doubts: &'a [Doubt],
+}
+
+fn tell_notice(notice: &Notice) {
+    match notice {
+        Notice::Made { ledger, key_folder } => {
+            let mut made = Vec::new();
+            if let Some(ledger) = ledger {
+                made.push(format!("a ledger in {ledger}"));
+            }
+            if let Some(folder) = key_folder {
+                made.push(format!("a signing key in {}", folder.display()));
+            }
+            screen::tell(format!("Made {}", made.join(" and ")));
+        }
+        Notice::Imported { argument, run } => {
+            screen::tell(format!("Imported {argument} as {}, under the policy {}", run.name, run.policy));
+        }
+        Notice::LedgerInDoubt(doubts) => {
+            let mut screen = Screen::default();
+            for doubt in doubts {
+                screen.item(screen::DOUBT, "warning: ", format!("{doubt}; {}", doubt.remedy()));
+            }
+            screen.print_aside();
+        }
     }
 }
 

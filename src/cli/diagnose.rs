@@ -2,12 +2,12 @@ mod text;
 
 use super::Exit;
 use super::context::{Context, PolicyArguments};
-use super::resolve::{self, Place, Resolved};
 use crate::audit::{self, DiagnoseOptions, Diagnosis, Verdict};
 use crate::error::{Fault, Result};
 use crate::evidence::{Disposition, Layer, Run};
 use crate::ledger::AppendSummary;
 use crate::proof::{Kind, RunId};
+use crate::workspace::resolve::{self, Place, Resolved};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -100,9 +100,20 @@ pub struct Stored {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = [context.resolve(&self.a)?, context.resolve(&self.b)?];
-        let runs = resolve::load_both(resolved.each_ref(), self.html.is_some())?;
-        let noise = self.noise.iter().map(|argument| context.resolve(argument)?.load()).collect::<Result<Vec<_>>>()?;
+        let resolved = [context.session().resolve(&self.a)?, context.session().resolve(&self.b)?];
+        let runs = resolve::load_both(
+            resolved.each_ref(),
+            if self.html.is_some() {
+                crate::evidence::KeepText::Everything
+            } else {
+                crate::evidence::KeepText::Examples
+            },
+        )?;
+        let noise = self
+            .noise
+            .iter()
+            .map(|argument| context.session().resolve(argument)?.load(crate::evidence::KeepText::Examples))
+            .collect::<Result<Vec<_>>>()?;
         let shown = if self.all { 20 } else { 3 };
         let options = DiagnoseOptions {
             claim: self.claim,
@@ -116,7 +127,7 @@ impl Arguments {
         let standing = |resolved: &Resolved| {
             let Some(baseline) = resolved.baseline.clone() else { return Ok(None) };
             let (name, disposition, caveats) = (baseline.name, baseline.disposition, baseline.caveats);
-            resolved.objections(context).map(|objections| {
+            resolved.objections(context.session()).map(|objections| {
                 Some(Standing { name, disposition, contract_holds: diagnosis.comparable, objections, caveats })
             })
         };
@@ -144,12 +155,12 @@ impl Arguments {
     }
 
     fn record(&self, context: &Context, resolved: &[Resolved; 2], diagnosis: &Diagnosis) -> Result<Recorded> {
-        context.appending(&self.policy, |appender| {
+        context.session().appending(self.policy.choice()?, |appender| {
             let (mut kept, mut names) = (Vec::new(), Vec::new());
             for resolved in resolved {
                 names.push(match &resolved.place {
                     Place::Files(log) => {
-                        kept.push(resolve::keep(appender, log, None)?);
+                        kept.push(resolve::import_files(appender, log, None)?);
                         kept.last().map(|run| (run.id, run.name.clone())).expect("just pushed")
                     }
                     _ => (resolved.id()?, resolved.source().name().into()),

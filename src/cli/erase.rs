@@ -47,7 +47,7 @@ pub struct Erasures {
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let chosen = self.run.as_deref().map(|run| self.select(context, run)).transpose()?;
-        let ledger = context.ledger()?;
+        let ledger = context.session().ledger()?;
         let mut result = Erasures { erased: self.yes, runs: Vec::new(), held: Vec::new() };
         let selections = match chosen {
             Some(selection) => vec![selection],
@@ -59,7 +59,7 @@ impl Arguments {
                 free.iter().map(|run| Selection { run: run.id, cases: None, scores: true, profile: true }).collect()
             }
         };
-        let mut writer = self.yes.then(|| context.writer()).transpose()?;
+        let mut writer = self.yes.then(|| context.session().writer()).transpose()?;
         for selection in &selections {
             let plans = match &mut writer {
                 Some(writer) => {
@@ -75,9 +75,9 @@ impl Arguments {
     }
 
     fn select(&self, context: &Context, argument: &str) -> Result<Selection> {
-        let stored = context.resolve_stored(argument)?;
+        let stored = context.session().resolve_stored(argument)?;
         let mut selection = Selection { run: stored.id, cases: None, scores: self.scores, profile: false };
-        let run = Run::load_keeping(&stored, 0)?;
+        let run = Run::read(&stored, crate::evidence::KeepText::Nothing)?;
         let cases: Vec<_> = match (&self.task, &self.case) {
             (None, None) => {
                 return Ok(Selection { profile: run.tasks.values().any(|cases| cases.len() == 1), ..selection });
@@ -156,8 +156,8 @@ pub struct Hold {
 
 impl Hold {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let run = self.run.as_deref().map(|run| context.resolve_stored(run)).transpose()?.map(|run| run.id);
-        let mut writer = context.writer()?;
+        let run = self.run.as_deref().map(|run| context.session().resolve_stored(run)).transpose()?.map(|run| run.id);
+        let mut writer = context.session().writer()?;
         let record = writer.hold(run, !self.lift, &self.reason)?;
         let ledger = writer.ledger();
         let standing = ledger.holds()?.into_iter().filter(|held| self.lift && (run.is_none() || held.is_none()));

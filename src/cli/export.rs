@@ -30,9 +30,12 @@ pub struct Written {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = context.resolve(&self.run)?;
+        let resolved = context.session().resolve(&self.run)?;
         if let Some(folder) = &self.eee {
-            let (run, organization) = (resolved.load_whole()?, self.organization.as_deref().unwrap_or("unknown"));
+            let (run, organization) = (
+                resolved.load(crate::evidence::KeepText::Everything)?,
+                self.organization.as_deref().unwrap_or("unknown"),
+            );
             let files =
                 crate::publish::write_every_eval_ever(&run, &crate::audit::check(&run), organization, folder)?.into();
             return context.print(&Written { files }, |screen, written| {
@@ -43,7 +46,10 @@ impl Arguments {
             return Err(Error::input("--csv and --json ask for different output"));
         }
         if self.csv {
-            return ignore_closed_pipe(sheet(&resolved.load_whole()?).or_else(unwrap_io)).map(|()| None);
+            return ignore_closed_pipe(
+                sheet(&resolved.load(crate::evidence::KeepText::Everything)?).or_else(unwrap_io),
+            )
+            .map(|()| None);
         }
         let (mut all, mut absent, mut is_closed) = (Vec::<serde_json::Value>::new(), 0, false);
         let source = resolved.source();
@@ -117,7 +123,9 @@ fn sheet(run: &Run) -> csv::Result<()> {
         for (case, (at, trial)) in
             cases.iter().flat_map(|case| case.trials.iter().enumerate().map(move |trial| (case, trial)))
         {
-            let (content, grade) = (case.content.as_deref(), trial.grade(&metric));
+            let grade = trial.grade(&metric);
+            let said = case.trial_text(trial);
+            let words = said.and_then(|said| said.grade(&metric));
             // A case has one label, so it stands on one row.
             let label = case.labels.last().filter(|_| at == 0);
             let status = case
@@ -131,11 +139,11 @@ fn sheet(run: &Run) -> csv::Result<()> {
                 grade.and_then(|grade| grade.score).map(|score| score.to_string()).as_deref(),
                 Some(&status),
                 trial.finish.as_deref(),
-                content.map(|content| content.shown()),
-                content.and_then(|content| Some(content.target.as_ref()?.text.as_str())),
-                trial.output.as_ref().map(|output| output.text.as_str()),
-                grade.and_then(|grade| grade.extracted.as_deref()),
-                grade.and_then(|grade| grade.reason.as_deref()).or(trial.error.as_deref()),
+                case.asked().map(|asked| asked.shown()),
+                case.asked().and_then(|asked| asked.target.as_deref()),
+                said.and_then(|said| said.output.as_deref()),
+                words.and_then(|grade| grade.extracted.as_deref()),
+                words.and_then(|grade| grade.reason.as_deref()).or(said.and_then(|said| said.error.as_deref())),
                 label.map(|label| label.label.name()),
                 label.and_then(|label| label.note.as_deref()),
                 Some(&sheet_key(task, &case.id)),

@@ -2,8 +2,7 @@ use super::Exit;
 use super::context::Context;
 use crate::audit::{self};
 use crate::error::{Error, Result};
-use crate::evidence::{Disposition, Run};
-use crate::ledger::{Baseline, FrozenRun};
+use crate::evidence::{Baseline, Disposition, FrozenRun, Run};
 use crate::privacy::scrub_str;
 use crate::words::quoted;
 use schemars::JsonSchema;
@@ -45,17 +44,21 @@ impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut ids = Vec::new();
         for argument in &self.runs {
-            let id = context.ensure_kept(&context.resolve(argument)?, crate::proof::Kind::BASELINE)?;
+            let id =
+                context.session().ensure_kept(&context.session().resolve(argument)?, crate::proof::Kind::BASELINE)?;
             ids.extend((!ids.contains(&id)).then_some(id));
         }
-        let frozen = context.appending(&Default::default(), |appender| {
+        let frozen = context.session().appending(Default::default(), |appender| {
             let writer = appender.writer()?;
             writer.require_role_for(crate::proof::Kind::BASELINE)?;
             let stored =
                 |id| writer.ledger().run(id)?.ok_or_else(|| Error::input("only a run in this ledger can be frozen"));
             let baseline = Baseline {
                 name: self.name.clone(),
-                runs: ids.into_iter().map(|id| self.vet(id, &Run::load(&stored(id)?)?)).collect::<Result<_>>()?,
+                runs: ids
+                    .into_iter()
+                    .map(|id| self.vet(id, &crate::grade::load(&stored(id)?, crate::evidence::KeepText::Nothing)?))
+                    .collect::<Result<_>>()?,
                 disposition: self.disposition,
                 caveats: self.caveat.iter().map(|text| scrub_str(text)).collect(),
                 question: self.question.as_deref().map(scrub_str),

@@ -2,7 +2,6 @@ mod ci;
 
 use super::Exit;
 use super::context::{Context, write_file};
-use super::resolve::Resolved;
 use super::screen::{BAD, DOUBT, GOOD, Screen};
 use crate::audit::{self, BaselineRule, Decision, Outcome, Reference, Rules, Tasks};
 use crate::error::{At, Error, Fault, Result};
@@ -11,6 +10,7 @@ use crate::import::read_text;
 use crate::ledger::Key;
 use crate::proof::{Kind, RunId};
 use crate::words::count;
+use crate::workspace::resolve::Resolved;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -76,16 +76,24 @@ impl Arguments {
         let rules = self.rules()?;
         let subject = Digest::of(json::to_vec(&rules)).number();
         let Some(argument) = &self.run else {
-            let record = context.appending(&Default::default(), |appender| {
+            let record = context.session().appending(Default::default(), |appender| {
                 appender.writer()?.append_annotation(Kind::RULES, &[], Some(subject), &rules)
             })?;
             return context.print_done(record, "Registered the rules");
         };
-        let resolved = context.resolve(argument)?;
-        let named =
-            rules.baseline.as_ref().and_then(|rule| rule.run.as_deref()).map(|run| context.resolve(run)).transpose()?;
-        let (run, baseline) = (resolved.load()?, named.as_ref().map(Resolved::load).transpose()?);
-        let objections = named.as_ref().map(|named| named.objections(context)).transpose()?.unwrap_or_default();
+        let resolved = context.session().resolve(argument)?;
+        let named = rules
+            .baseline
+            .as_ref()
+            .and_then(|rule| rule.run.as_deref())
+            .map(|run| context.session().resolve(run))
+            .transpose()?;
+        let (run, baseline) = (
+            resolved.load(crate::evidence::KeepText::Examples)?,
+            named.as_ref().map(|named| named.load(crate::evidence::KeepText::Nothing)).transpose()?,
+        );
+        let objections =
+            named.as_ref().map(|named| named.objections(context.session())).transpose()?.unwrap_or_default();
         let decision = audit::gate(&run, &rules, baseline.as_ref().map(|run| Reference { run, objections }).as_ref())?;
         let baseline_id = named.as_ref().map(Resolved::id).transpose()?;
         let mut gated = Gated { decision, rules, baseline_id, registered: false, earlier_attempts: None, record: None };
@@ -141,6 +149,7 @@ impl Gated {
             same_identity.chain(same_rules).filter(|id| *id != stored.id && Some(*id) != self.baseline_id).collect();
         self.earlier_attempts = Some(earlier.len());
         match context
+            .session()
             .writer()
             .and_then(|mut writer| writer.append_annotation(Kind::DECISION, &[stored.id], Some(subject), self))
         {

@@ -1,11 +1,11 @@
 use super::Exit;
 use super::context::{Context, PolicyArguments};
-use super::resolve::{keep, split_selector};
 use super::screen::{self, Screen};
 use crate::error::{Error, Result};
 use crate::import;
 use crate::ledger::{AppendSummary, Writer};
 use crate::words::count;
+use crate::workspace::resolve::{import_files, split_selector};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::Path;
@@ -41,7 +41,7 @@ impl Arguments {
                 ))
                 .hint("give it to any command as a RUN, with --trust"));
             }
-            let found = import::find(Path::new(path), &context.hints)?;
+            let found = import::find(Path::new(path), &context.workspace.hints)?;
             logs.extend(if selector.is_some() { vec![import::select(found, path, selector)?] } else { found });
         }
         // A results file and its sample files, as a shell's `*` gives them, are one run.
@@ -52,8 +52,9 @@ impl Arguments {
                 .hint("import them one at a time, as PATH#1"));
         }
         let mut runs = Vec::new();
-        let outcome = context.appending(&self.policy, |appender| {
-            logs.iter().try_for_each(|log| keep(appender, log, self.name.as_deref()).map(|kept| runs.push(kept)))
+        let outcome = context.session().appending(self.policy.choice()?, |appender| {
+            logs.iter()
+                .try_for_each(|log| import_files(appender, log, self.name.as_deref()).map(|kept| runs.push(kept)))
         });
         if outcome.is_err() && !runs.is_empty() {
             screen::tell(format!(
@@ -107,14 +108,17 @@ pub struct Made {
 impl Init {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let writer = context
+            .session()
             .ledger_if_any()?
             .is_none()
-            .then(|| Writer::open_at(&context.location, &context.home, self.name.as_deref()))
+            .then(|| Writer::open_at(&context.workspace.location, &context.workspace.home, self.name.as_deref()))
             .transpose()?;
-        writer.iter().for_each(|writer| context.announce(writer));
-        let ledger = writer.as_ref().map_or_else(|| context.ledger(), |writer| Ok(writer.ledger()))?;
+        writer.iter().for_each(|writer| context.session().announce(writer));
+        let ledger = writer
+            .as_ref()
+            .map_or_else(|| context.session().ledger().map(|ledger| &**ledger), |writer| Ok(writer.ledger()))?;
         let made = Made {
-            ledger: context.location.to_string(),
+            ledger: context.workspace.location.to_string(),
             origin: ledger.checkpoint().origin.clone(),
             owner: ledger.authority().member(0)?.key.to_string(),
             created: writer.as_ref().is_some_and(|writer| writer.made_ledger),

@@ -1,13 +1,15 @@
+use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::replay::{Cost, Sending, derived};
 use super::screen::{self, BOLD, DIM, Screen, signed};
-use super::{Exit, bar, resolve};
 use crate::audit::{self, DiagnoseOptions, Verdict};
 use crate::error::{Error, Result};
-use crate::ledger::{Ledger, RunOrigin};
+use crate::evidence::RunOrigin;
+use crate::ledger::Ledger;
 use crate::proof::{Kind, RunId};
 use crate::replay::{Effect, Isolation, Isolator, Plan};
 use crate::words::{count, quoted};
+use crate::workspace::resolve;
 
 /// Divide a score gap among the layers that changed
 ///
@@ -31,8 +33,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = [context.resolve(&self.a)?, context.resolve(&self.b)?];
-        let runs = resolve::load_both(resolved.each_ref(), false)?;
+        let resolved = [context.session().resolve(&self.a)?, context.session().resolve(&self.b)?];
+        let runs = resolve::load_both(resolved.each_ref(), crate::evidence::KeepText::Examples)?;
         let diagnosis = audit::diagnose(&runs[0], &runs[1], &DiagnoseOptions::default());
         if !matches!(diagnosis.verdict, Verdict::Changed | Verdict::Confounded) {
             return Err(Error::unestablished(format!("there is nothing to isolate. {}", diagnosis.summary))
@@ -62,7 +64,7 @@ impl Arguments {
         if self.sending.dry_run {
             return context.print(&cost, |_, _| {});
         }
-        let isolation = context.appending(&self.policy, |appender| {
+        let isolation = context.session().appending(self.policy.choice()?, |appender| {
             if needed == 0 {
                 return isolator.isolate(appender);
             }
@@ -75,7 +77,7 @@ impl Arguments {
                 require_one_policy(appender.writer()?.ledger(), ids)?;
             }
             let calls = needed * isolator.plans[0].jobs.len() as u64 * u64::from(isolator.plans[0].trials);
-            let isolation = bar::while_counting("asking", calls, || isolator.isolate(appender))?;
+            let isolation = crate::progress::while_counting("asking", calls, || isolator.isolate(appender))?;
             appender.writer()?.append_annotation(
                 Kind::DIAGNOSIS,
                 &ids,

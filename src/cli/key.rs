@@ -101,7 +101,7 @@ struct Row {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let home = &context.home;
+        let home = &context.workspace.home;
         let show = |key: String| {
             context.print(&Shown { key }, |screen, shown| shown.key.lines().for_each(|line| screen.verbatim(line)))
         };
@@ -144,14 +144,14 @@ impl Arguments {
             Action::List => list(context),
             Action::Admit { key, role, name } => {
                 let key = public_key(&key)?;
-                let record = context.writer()?.admit(&key, name.as_deref(), role)?;
+                let record = context.session().writer()?.admit(&key, name.as_deref(), role)?;
                 context.print_done(
                     record,
                     format!("Admitted {} as {}", name.as_deref().unwrap_or(key.name()), role.name()),
                 )
             }
             Action::Revoke { member, reason } => {
-                let mut writer = context.writer()?;
+                let mut writer = context.session().writer()?;
                 let member = writer.find_member(&member)?;
                 context.print_done(
                     writer.revoke(&member, reason.as_deref())?,
@@ -159,7 +159,7 @@ impl Arguments {
                 )
             }
             Action::Rotate { member: Some(member), to: Some(to) } => {
-                let mut writer = context.writer()?;
+                let mut writer = context.session().writer()?;
                 let member = writer.find_member(&member)?;
                 context.print_done(
                     writer.rotate(&member, &public_key(&to)?)?,
@@ -167,7 +167,7 @@ impl Arguments {
                 )
             }
             Action::Rotate { .. } => {
-                let key = context.writer()?.rotate_own()?;
+                let key = context.session().writer()?.rotate_own()?;
                 screen::tell(format!(
                     "The old key stays in {}; other ledgers know only that one. Verifiers still trust this ledger by its first key.",
                     home.path("").display()
@@ -192,7 +192,7 @@ fn list(context: &Context) -> Result<Exit> {
         revoked: member.revoked,
     };
     context.print(
-        &Members { keys: context.ledger()?.authority().members().map(row).collect() },
+        &Members { keys: context.session().ledger()?.authority().members().map(row).collect() },
         |screen: &mut Screen, members| {
             for row in &members.keys {
                 let revoked = row.revoked.map(|record| format!(", revoked at record {record}")).unwrap_or_default();
@@ -204,8 +204,8 @@ fn list(context: &Context) -> Result<Exit> {
 }
 
 fn share(context: &Context, recipient: &str, run: Option<&str>) -> Result<Exit> {
-    let run = run.map(|run| context.resolve_stored(run)).transpose()?.map(|run| run.id);
-    let mut writer = context.writer()?;
+    let run = run.map(|run| context.session().resolve_stored(run)).transpose()?.map(|run| run.id);
+    let mut writer = context.session().writer()?;
     match writer.share(recipient, run)? {
         (0, 0) => Err(Error::input("nothing there is encrypted")),
         (0, _) => Err(Error::failed("you cannot decrypt any of it yourself").hint("ask someone who can to share it")),

@@ -45,19 +45,22 @@ pub struct Labelled {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = context.resolve(&self.run)?;
+        let resolved = context.session().resolve(&self.run)?;
         let is_walk = self.case.is_none() && self.from.is_none();
         if is_walk && !std::io::stdin().is_terminal() {
             return Err(Error::input("there is no terminal to walk through the failures on")
                 .hint("pass --case ID LABEL, or --from FILE"));
         }
-        let id = context.ensure_kept(&resolved, Kind::LABEL)?;
-        let labelled = context.appending(&Default::default(), |appender| {
+        let id = context.session().ensure_kept(&resolved, Kind::LABEL)?;
+        let labelled = context.session().appending(Default::default(), |appender| {
             let writer = appender.writer()?;
             writer.require_role_for(Kind::LABEL)?;
             let stored =
                 writer.ledger().run(id)?.ok_or_else(|| Error::input(format!("{} is not in the ledger", self.run)))?;
-            let run = Run::load_keeping(&stored, if is_walk { Run::WHOLE_TEXT_BYTES } else { 0 })?;
+            let run = Run::read(
+                &stored,
+                if is_walk { crate::evidence::KeepText::Everything } else { crate::evidence::KeepText::Nothing },
+            )?;
             let mut labeller =
                 Labeller { me: writer.member()?.name.clone(), id, appender, labelled: Labelled::default() };
             match (&self.from, self.case.as_ref().zip(self.label)) {
@@ -183,22 +186,22 @@ fn ask(question: &str) -> Result<Option<String>> {
 
 fn draw_failure(screen: &mut Screen, case: &Case, metric: Option<&Metric>) {
     let failed = |trial: &&crate::evidence::Trial| {
-        trial.error.is_some()
+        trial.error_class.is_some()
             || metric.and_then(|metric| trial.grade(&metric.name)?.score).is_some_and(|score| score < 1.0)
     };
     let Some(trial) = case.trials.iter().find(failed).or(case.trials.first()) else { return };
-    let (content, grade) = (case.content.as_deref(), metric.and_then(|metric| trial.grade(&metric.name)));
-    let (target, output) = (
-        content.and_then(|content| Some(content.target.as_ref()?.text.as_str())),
-        trial.output.as_ref().map(|output| output.text.as_str()),
-    );
+    let grade = metric.and_then(|metric| trial.grade(&metric.name));
+    let said = case.trial_text(trial);
+    let words = said.zip(metric).and_then(|(said, metric)| said.grade(&metric.name));
+    let target = case.asked().and_then(|asked| asked.target.as_deref());
+    let output = said.and_then(|said| said.output.as_deref());
     for (label, text) in [
-        ("prompt", content.map(|content| content.prompt.as_ref().map_or(content.shown(), |prompt| &prompt.text))),
+        ("prompt", case.asked().map(|asked| asked.prompt.as_deref().unwrap_or(asked.shown()))),
         ("output", output),
         ("target", target),
-        ("extracted", grade.and_then(|grade| grade.extracted.as_deref())),
-        ("reason", grade.and_then(|grade| grade.reason.as_deref())),
-        ("error", trial.error.as_deref()),
+        ("extracted", words.and_then(|grade| grade.extracted.as_deref())),
+        ("reason", words.and_then(|grade| grade.reason.as_deref())),
+        ("error", said.and_then(|said| said.error.as_deref())),
     ] {
         text.into_iter().for_each(|text| super::show::quote(screen, label, text));
     }

@@ -64,8 +64,8 @@ fn milliseconds(text: &str) -> Result<u64, String> {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let run = self.run.as_deref().map(|run| context.resolve_stored(run)).transpose()?.map(|run| run.id);
-        let ledger = context.ledger()?;
+        let run = self.run.as_deref().map(|run| context.session().resolve_stored(run)).transpose()?.map(|run| run.id);
+        let ledger = context.session().ledger()?;
         let is_author = |member: &&crate::proof::Member| {
             self.author.as_ref().is_none_or(|wanted| {
                 [&member.name, member.key.name(), &member.key.to_string()].contains(&wanted.as_str())
@@ -153,7 +153,7 @@ pub struct ShownRecord {
 }
 
 pub fn show_record(context: &Context, index: u64) -> Result<Exit> {
-    let ledger = context.ledger()?;
+    let ledger = context.session().ledger()?;
     let record = ledger.record(index)?;
     let content = record.body.as_deref().ok().map(|body| content(&record.entry, body)).transpose()?;
     let shown = ShownRecord { line: Line::of(ledger, &record.entry)?, absent: record.body.err(), content };

@@ -1,5 +1,5 @@
+use super::Exit;
 use super::context::Context;
-use super::{Exit, bar};
 use crate::error::Result;
 use crate::ledger::mirror;
 use crate::store::Location;
@@ -17,8 +17,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mirrored = bar::while_reading("copying", None, || {
-            mirror(&Location::new(&self.from), &Location::new(&self.to), &context.home)
+        let mirrored = crate::progress::while_reading("copying", None, || {
+            mirror(&Location::new(&self.from), &Location::new(&self.to), &context.workspace.home)
         })?;
         context.print(&mirrored, |screen, done| {
             let copied =

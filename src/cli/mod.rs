@@ -23,7 +23,6 @@ mod record;
 mod regrade;
 mod replay;
 mod report;
-mod resolve;
 mod run;
 mod runs;
 mod screen;
@@ -140,6 +139,7 @@ pub fn main() -> ExitCode {
         let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
         tracing_subscriber::registry().with(format).with(filter).init();
     }
+    bar::install();
     let wants_json = std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
     let outcome = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => {
@@ -152,6 +152,6 @@ pub fn main() -> ExitCode {
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         screen::print_error(&error, wants_json);
-        error.fault as u8
+        error.fault.exit_status()
     }))
 }

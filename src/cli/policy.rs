@@ -52,8 +52,10 @@ impl Arguments {
             Action::Show { policy } => context.print(&load_policy(&policy)?, |screen, policy| {
                 policy.text.lines().for_each(|line| screen.verbatim(line))
             }),
-            Action::Check { policy, recipient } => context
-                .print(&PolicyArguments { policy: Some(policy), recipient }.choice()?.resolve(&context.home)?, draw),
+            Action::Check { policy, recipient } => context.print(
+                &PolicyArguments { policy: Some(policy), recipient }.choice()?.resolve(&context.workspace.home)?,
+                draw,
+            ),
         }
     }
 }

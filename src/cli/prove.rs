@@ -42,7 +42,7 @@ impl Arguments {
                 Error::input(format!("`{}` is not a record's index", self.target)).hint("for a run, add --case ID")
             })?,
         };
-        let ledger = context.ledger()?;
+        let ledger = context.session().ledger()?;
         let receipt = Receipt::new(&ledger.commit_holding(index)?, index)?;
         if let Some(path) = &self.body {
             write_file(
@@ -62,8 +62,8 @@ impl Arguments {
     }
 
     fn record_of(&self, context: &Context, id: &str) -> Result<u64> {
-        let stored = context.resolve_stored(&self.target)?;
-        let run = Run::load_keeping(&stored, 0)?;
+        let stored = context.session().resolve_stored(&self.target)?;
+        let run = Run::read(&stored, crate::evidence::KeepText::Nothing)?;
         let (task, case) = run.find_case(self.task.as_deref(), id)?;
         let number = stored.numbering()?.map(|numbering| numbering.case(task, &case.id));
         let entries =
@@ -92,7 +92,7 @@ pub struct Latest {
 
 impl Checkpoint {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let latest = context.ledger()?.checkpoint();
+        let latest = context.session().ledger()?.checkpoint();
         let latest = Latest {
             origin: latest.origin.clone(),
             size: latest.size,

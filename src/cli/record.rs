@@ -2,7 +2,8 @@ use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::screen::{self, Screen};
 use crate::error::{Fault, Result};
-use crate::ledger::{AppendSummary, RunHeader, RunOrigin};
+use crate::evidence::{RunHeader, RunOrigin};
+use crate::ledger::AppendSummary;
 use crate::proof::RunId;
 use crate::replay::{self, Harness, Recording};
 use crate::wire::{Listener, Playback, Upstream};
@@ -72,18 +73,19 @@ impl Arguments {
         let harness = self.serving.harness(context, origin.clone() + &upstream.path(), upstream.variables(&origin));
         harness.require_program()?;
         let has_command = !harness.command.is_empty();
-        let recorded = context.appending(&self.policy, |appender| {
+        let recorded = context.session().appending(self.policy.choice()?, |appender| {
             let opening = RunHeader::new(self.name.as_deref().unwrap_or("recorded"), RunOrigin::Recorded, "wire");
-            let name = appender.begin(RunId(rand::random()), opening, self.name.is_none())?;
+            let name = appender.begin(RunId(rand::random()), opening, crate::ledger::Naming::of(&self.name))?;
             // Said now, and only now, because from here on the terminal is the harness's.
             let writer = appender.writer()?;
-            context.announce(writer);
+            context.session().announce(writer);
             (writer.made_ledger, writer.made_key) = (false, false);
-            let recording = Recording { name, upstream, harness, logs: self.logs, hints: context.hints.clone() };
+            let recording =
+                Recording { name, upstream, harness, logs: self.logs, hints: context.workspace.hints.clone() };
             let status = recording.run(appender, listener, || {
                 say_listening(&format!("Recording {}", recording.name), &recording.harness)
             })?;
-            Ok(Recorded { run: appender.kept().last().cloned(), status })
+            Ok(Recorded { run: appender.summaries().last().cloned(), status })
         })?;
         recorded.status.into_iter().for_each(|status| _ = context.passed_on.set(status));
         if context.json {
@@ -120,7 +122,7 @@ pub struct PlayedBack {
 
 impl PlayBack {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let playback = Arc::new(Playback::load(context.resolve(&self.run)?.source())?);
+        let playback = Arc::new(Playback::load(context.session().resolve(&self.run)?.source())?);
         let listener = Listener::bind(&self.serving.listen)?;
         let origin = listener.origin()?;
         let harness = self.serving.harness(context, origin.clone() + &playback.path, playback.variables(&origin));

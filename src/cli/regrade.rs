@@ -3,8 +3,8 @@ use super::context::{Context, PolicyArguments};
 use super::replay::{Repeated, derived, load};
 use crate::error::{Error, Result};
 use crate::evidence::Absence;
-use crate::grade::{Grader, GraderKind, GraderSet, Mapping};
-use crate::ledger::RunOrigin;
+use crate::evidence::RunOrigin;
+use crate::grade::{Grader, GraderKind, GraderSet, Regrade};
 use crate::proof::RunId;
 use crate::replay::Regraded;
 
@@ -43,8 +43,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = context.resolve(&self.run)?;
-        let old = resolved.load()?;
+        let resolved = context.session().resolve(&self.run)?;
+        let old = resolved.load(crate::evidence::KeepText::Examples)?;
         let is_unreadable = old.absent_header.is_some()
             || old.all_cases().any(|(_, case)| matches!(case.absence, Some(Absence::Locked | Absence::Withheld)));
         if is_unreadable || old.all_cases().all(|(_, case)| case.outputs().next().is_none()) {
@@ -75,18 +75,18 @@ impl Arguments {
                     (old.tasks.keys().map(|task| (task.clone(), panel.clone())).collect(), false)
                 }
                 None => {
-                    let mapping = Mapping::of(&old, resolved.source())?.map_err(|mismatch| {
-                        Error::unestablished(mismatch.why).hint("name a grader with --grader, or a program after --")
+                    let mapping = Regrade::of(&old).map_err(|mismatch| {
+                        Error::unestablished(mismatch).hint("name a grader with --grader, or a program after --")
                     })?;
-                    (mapping.panels, mapping.unchecked == 0)
+                    (mapping.graders, mapping.covers_every_grade)
                 }
             };
         let regraded = Regraded { original: resolved.source(), manifest: &old.manifest, panels, is_same_evaluator };
-        let mut repeated = context.appending(&self.policy, |appender| {
+        let mut repeated = context.session().appending(self.policy.choice()?, |appender| {
             let opening =
                 derived(appender, &resolved, RunOrigin::Regraded, self.name.as_deref(), &old.manifest.format)?;
             let ids = [opening.parents[0], RunId(rand::random())];
-            appender.keep(&regraded, ids[1], opening, self.name.is_none())?;
+            appender.import_run(&regraded, ids[1], opening, crate::ledger::Naming::of(&self.name))?;
             let new = load(appender, ids[1])?;
             Repeated::of(appender, &old, &new, ids, Vec::new())
         })?;

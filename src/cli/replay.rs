@@ -1,16 +1,17 @@
+use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::diagnose::draw_diagnosis;
-use super::resolve::{self, Place, Resolved};
 use super::screen::{self, Screen};
-use super::{Exit, bar};
 use crate::audit::{self, DiagnoseOptions, Diagnosis, SameDistribution};
 use crate::error::{Error, Result};
 use crate::evidence::Run;
-use crate::ledger::{Appender, RunHeader, RunOrigin};
+use crate::evidence::{RunHeader, RunOrigin};
+use crate::ledger::Appender;
 use crate::proof::{Kind, RunId};
 use crate::replay::{Destination, Execution, Plan, Skipped, Subset};
 use crate::wire::{Client, Upstream};
 use crate::words::{count, some_of};
+use crate::workspace::resolve::{self, Place, Resolved};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -88,12 +89,15 @@ pub fn execute(appender: &mut Appender, execution: Execution) -> Result<Run> {
             screen::tell(format!("Resuming; {done} are done."));
         }
     };
-    let (id, _) = bar::while_counting("asking", calls, || execution.run(appender, resumed))?;
+    let (id, _) = crate::progress::while_counting("asking", calls, || execution.run(appender, resumed))?;
     load(appender, id)
 }
 
 pub fn load(appender: &mut Appender, id: RunId) -> Result<Run> {
-    Run::load(&appender.writer()?.ledger().run(id)?.ok_or_else(|| Error::failed(format!("run {id} is gone")))?)
+    crate::grade::load(
+        &appender.writer()?.ledger().run(id)?.ok_or_else(|| Error::failed(format!("run {id} is gone")))?,
+        crate::evidence::KeepText::Everything,
+    )
 }
 
 /// The opening of a run that repeats `parent`. Files are imported first, so that the link leads somewhere.
@@ -105,7 +109,7 @@ pub fn derived(
     format: &str,
 ) -> Result<RunHeader> {
     let (id, own_name) = match &parent.place {
-        Place::Files(log) => resolve::keep(appender, log, None).map(|kept| (kept.id, kept.name))?,
+        Place::Files(log) => resolve::import_files(appender, log, None).map(|kept| (kept.id, kept.name))?,
         _ => (parent.id()?, parent.source().name().into()),
     };
     let default = format!("{}-{}", &own_name[..own_name.floor_char_boundary(150)], how.name());
@@ -181,8 +185,8 @@ impl Repeated {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (resolved, destination) = (context.resolve(&self.run)?, self.sending.destination(&self.to)?);
-        let mut old = resolved.load()?;
+        let (resolved, destination) = (context.session().resolve(&self.run)?, self.sending.destination(&self.to)?);
+        let mut old = resolved.load(crate::evidence::KeepText::Everything)?;
         let mut plan = Plan::of(&old, resolved.source())?;
         self.sending.adjust(&mut plan);
         self.sample.into_iter().for_each(|size| plan.sample(size.get(), self.seed));
@@ -197,18 +201,26 @@ impl Arguments {
         }
         plan.ungraded.iter().for_each(|why| screen::tell(format!("Only the outputs will be compared: {why}.")));
         if plan.jobs.len() < old.all_cases().count() || old.tasks.values().any(Vec::is_empty) {
-            old = Run::load(&Subset { whole: resolved.source(), cases: plan.cases() })?;
+            old = crate::grade::load(
+                &Subset { whole: resolved.source(), cases: plan.cases() },
+                crate::evidence::KeepText::Everything,
+            )?;
             old.name.clone_from(&self.run);
         }
-        let repeated = context.appending(&self.policy, |appender| {
+        let repeated = context.session().appending(self.policy.choice()?, |appender| {
             let opening =
                 derived(appender, &resolved, RunOrigin::Replayed, self.name.as_deref(), &plan.manifest.format)?;
             let parent = opening.parents[0];
             let new = execute(
                 appender,
-                Execution { plan: &plan, destination: &destination, opening, may_rename: self.name.is_none() },
+                Execution {
+                    plan: &plan,
+                    destination: &destination,
+                    opening,
+                    naming: crate::ledger::Naming::of(&self.name),
+                },
             )?;
-            let ids = [parent, appender.kept().last().map_or(parent, |kept| kept.id)];
+            let ids = [parent, appender.summaries().last().map_or(parent, |kept| kept.id)];
             Ok(Repeated {
                 distribution: audit::same_distribution(&old, &new),
                 ..Repeated::of(appender, &old, &new, ids, cost.skipped)?

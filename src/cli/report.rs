@@ -1,9 +1,9 @@
 use super::Exit;
 use super::context::{Context, write_file};
-use super::resolve::{Place, Resolved};
 use super::screen;
 use crate::error::Result;
 use crate::publish::{Report, Subject};
+use crate::workspace::resolve::{Place, Resolved};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -30,12 +30,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = context.resolve_all(&self.run)?;
+        let resolved = context.session().resolve_all(&self.run)?;
         let subjects = resolved.iter().map(subject).collect::<Result<Vec<_>>>()?;
         let mut report =
             Report::new(&subjects, resolved[0].baseline.as_ref(), other_attempts(&resolved, &subjects)?, self.seed);
         (report.question, report.decision) = (self.question.or(report.question), self.decision.or(report.decision));
-        report.caveats.extend(self.caveat.into_iter().chain(resolved[0].objections(context)?));
+        report.caveats.extend(self.caveat.into_iter().chain(resolved[0].objections(context.session())?));
         self.html.iter().try_for_each(|path| write_file(path, report.html(&subjects)))?;
         if self.html.is_none() && !context.json {
             return screen::ignore_closed_pipe(std::io::stdout().write_all(report.markdown().as_bytes()))
@@ -48,13 +48,9 @@ impl Arguments {
 }
 
 fn subject(resolved: &Resolved) -> Result<Subject> {
-    let mut run = resolved.load_whole()?;
+    let mut run = resolved.load(crate::evidence::KeepText::Everything)?;
     run.name = resolved.source().name().into();
-    match &resolved.place {
-        Place::Files(_) => Ok(Subject { run, provenance: None }),
-        Place::Ledger(stored) => Subject::signed(run, &stored.entry, stored.ledger.authority()),
-        Place::Bundle(bundled) => Subject::signed(run, &bundled.entry, bundled.bundle.authority()),
-    }
+    Ok(Subject { run, provenance: resolved.provenance()? })
 }
 
 fn other_attempts(resolved: &[Resolved], subjects: &[Subject]) -> Result<Option<usize>> {
@@ -65,6 +61,7 @@ fn other_attempts(resolved: &[Resolved], subjects: &[Subject]) -> Result<Option<
             let own = resolved.iter().map(Resolved::id).collect::<Result<Vec<_>>>()?;
             Ok(Some(
                 stored
+                    .stored()
                     .ledger
                     .other_attempts(subjects.iter().map(|subject| subject.run.identity().evaluation), &own)?
                     .len(),

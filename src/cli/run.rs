@@ -3,7 +3,7 @@ use super::context::{Context, PolicyArguments};
 use super::replay::{Cost, Sending, execute};
 use crate::audit;
 use crate::error::{Error, Fault, Result};
-use crate::ledger::{RunHeader, RunOrigin};
+use crate::evidence::{RunHeader, RunOrigin};
 use crate::replay::{Destination, Eval, Execution};
 use std::path::PathBuf;
 
@@ -46,10 +46,15 @@ impl Arguments {
             return context.print(&cost, |_, _| {});
         }
         let opening = RunHeader::new(self.name.as_deref().unwrap_or(&eval.name), RunOrigin::Ran, "evl");
-        let run = context.appending(&self.policy, |appender| {
+        let run = context.session().appending(self.policy.choice()?, |appender| {
             execute(
                 appender,
-                Execution { plan: &plan, destination: &destination, opening, may_rename: self.name.is_none() },
+                Execution {
+                    plan: &plan,
+                    destination: &destination,
+                    opening,
+                    naming: crate::ledger::Naming::of(&self.name),
+                },
             )
         })?;
         let check = audit::check(&run);

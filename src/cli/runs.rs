@@ -2,7 +2,8 @@ use super::Exit;
 use super::context::Context;
 use super::screen::{self, Screen};
 use crate::error::Result;
-use crate::ledger::{Baseline, Key, RunHeader};
+use crate::evidence::{Baseline, RunHeader};
+use crate::ledger::Key;
 use crate::proof::{Kind, RunId, control};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -33,7 +34,7 @@ struct Row {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let ledger = context.ledger()?;
+        let ledger = context.session().ledger()?;
         let closes = ledger.records(Key::Kind(Kind::CLOSE), &|_| true)?;
         let sizes = closes
             .iter()

@@ -139,7 +139,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 pub fn print_error(error: &Error, as_json: bool) {
     let error = Error { message: scrub_str(&error.message), hint: error.hint.as_deref().map(scrub_str), ..*error };
     if as_json {
-        _ = print_json(&Failure { error: error.clone(), exit: error.fault as u8 });
+        _ = print_json(&Failure { error: error.clone(), exit: error.fault.exit_status() });
     }
     let mut screen = Screen::default();
     for (at, line) in error.message.lines().enumerate() {

@@ -1,13 +1,16 @@
 use super::Exit;
 use super::check::{denominator, draw_labels, draw_scores};
 use super::context::Context;
-use super::resolve::{Place, Resolved};
 use super::screen::{self, DIM, DOUBT, Screen, clip};
 use crate::audit::{self, Coverage, Labels, Score};
 use crate::error::Result;
-use crate::evidence::{Absence, Call, Detail, Event, Grade, Identity, Item, Label, Layer, Manifest, Response, json};
-use crate::ledger::{Baseline, RecordDecoder, RunHeader, StoredRun};
+use crate::evidence::{
+    Absence, Baseline, Call, Detail, Event, Grade, Identity, Item, Label, Layer, Manifest, Response, RunHeader, json,
+};
+use crate::ledger::StoredRun;
 use crate::proof::{Authority, Entry, Kind, RunId};
+use crate::verify::RecordDecoder;
+use crate::workspace::resolve::{Place, Resolved};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -80,8 +83,8 @@ impl Arguments {
         let Some(argument) = &self.run else {
             return super::log::show_record(context, self.record.unwrap_or_default());
         };
-        let resolved = context.resolve(argument)?;
-        let run = resolved.load()?;
+        let resolved = context.session().resolve(argument)?;
+        let run = resolved.load(crate::evidence::KeepText::Examples)?;
         if let Some(id) = &self.case {
             let (task, case) = run.find_case(self.task.as_deref(), id)?;
             let mut shown =
@@ -93,7 +96,7 @@ impl Arguments {
         let shown = ShownRun {
             provenance: match &resolved.place {
                 Place::Files(_) => None,
-                Place::Ledger(run) => Some(provenance(run)?),
+                Place::Ledger(run) => Some(provenance(&run.stored())?),
                 Place::Bundle(run) => {
                     Some(Provenance::signed(run.id, run.opening.clone(), &run.entry, run.bundle.authority())?)
                 }
@@ -216,8 +219,10 @@ fn draw_run(screen: &mut Screen, shown: &ShownRun) {
         .map(|layer| (layer.name(), settings.layer(*layer)))
         .chain([("context", &settings.circumstances)])
     {
-        let fields: Vec<_> =
-            fields.iter().map(|(field, value)| format!("{field}={}", clip(&json::text(value), 40))).collect();
+        let fields: Vec<_> = fields
+            .iter()
+            .map(|(field, value)| format!("{field}={}", clip(&json::text(&value.to_json()), 40)))
+            .collect();
         if !fields.is_empty() {
             screen.field(name, fields.join(", "));
         }

@@ -1,7 +1,8 @@
 use super::Exit;
 use super::context::{Context, key_text};
 use crate::error::Result;
-use crate::ledger::{Ledger, Trust};
+use crate::ledger::Ledger;
+use crate::verify::Trust;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -28,14 +29,14 @@ pub struct Trusted {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (home, mut given) = (&context.home, Trust::default());
+        let (home, mut given) = (&context.workspace.home, Trust::default());
         self.key.iter().try_for_each(|key| given.add(&key_text(key)?))?;
         if self.remove {
             home.set_trusted(&Vec::from_iter(home.trusted()?.into_iter().filter(|key| !given.accepts(key))))?;
         } else if self.key.is_some() {
             home.add_trusted(given.keys())?;
         }
-        let abandoned = self.accept.then(|| Ledger::accept(&context.location, home)).transpose()?.flatten();
+        let abandoned = self.accept.then(|| Ledger::accept(&context.workspace.location, home)).transpose()?.flatten();
         let trusted = Trusted {
             trusted: home.trusted()?.iter().map(ToString::to_string).collect(),
             abandoned: abandoned.as_ref().map(|old| old.as_str().into()),

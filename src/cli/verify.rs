@@ -1,13 +1,15 @@
+use super::Exit;
 use super::context::Context;
 use super::screen::{self, BAD, BOLD, DOUBT, GOOD, Screen};
-use super::{Exit, bar};
 use crate::error::{At, Error, Fault, Result};
+use crate::evidence::RunOrigin;
 use crate::import::{self, read_text};
-use crate::ledger::{Key, Ledger, RunOrigin, Trust, Verification, VerifyStatus};
+use crate::ledger::{Key, Ledger, Verification, VerifyStatus};
 use crate::proof::merkle::sha256;
 use crate::proof::{Checkpoint, Kind, Receipt};
 use crate::publish::{Bundle, anchor, is_bundle};
 use crate::store::Location;
+use crate::verify::Trust;
 use crate::words::quoted;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -33,14 +35,16 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let trust = context.trust()?;
+        let trust = context.session().trust()?;
         let since = self.since.as_deref().map(read_checkpoint).transpose()?;
         let ledger = |location: &Location| {
-            bar::while_reading("verifying", None, || Ledger::verify_at(location, &context.home, &trust, since.as_ref()))
+            crate::progress::while_reading("verifying", None, || {
+                Ledger::verify_at(location, &context.workspace.home, &trust, since.as_ref())
+            })
         };
         let roots = self.tsa_root.as_deref().map(super::bundle::read_roots).transpose()?;
         let report = match &self.target {
-            None => ledger(&context.location)?,
+            None => ledger(&context.workspace.location)?,
             Some(path) if path.join("segments").is_dir() || path.starts_with("s3:") => ledger(&Location::new(path))?,
             Some(path) if since.is_some() && (is_bundle(path) || starts_with(path, "c2sp.org/")?) => {
                 return Err(Error::input(
@@ -48,10 +52,10 @@ impl Arguments {
                 ));
             }
             Some(path) if is_bundle(path) => {
-                bar::while_reading("verifying", None, || Bundle::verify(path, &trust, true))?.0
+                crate::progress::while_reading("verifying", None, || Bundle::verify(path, &trust, true))?.0
             }
             Some(path) if starts_with(path, "c2sp.org/")? => self.proof(context, path, &trust)?,
-            Some(path) => log(context, path, ledger(&context.location)?)?,
+            Some(path) => log(context, path, ledger(&context.workspace.location)?)?,
         };
         let report = anchor::concluded(report, roots.as_ref());
         context.print(&report, draw)?;
@@ -64,10 +68,14 @@ impl Arguments {
             let Receipt { entry, checkpoint, .. } = Receipt::parse(&note_text(&read_text(path)?))?;
             (report.origin, report.records) = (Some(checkpoint.origin.clone()), 1);
             // A trusted ledger at hand vouches for the keys that it admitted.
-            let ledger =
-                context.ledger_if_any().ok().flatten().filter(|ledger| ledger.checkpoint().origin == checkpoint.origin);
+            let ledger = context
+                .session()
+                .ledger_if_any()
+                .ok()
+                .flatten()
+                .filter(|ledger| ledger.checkpoint().origin == checkpoint.origin);
             let authority = ledger
-                .map(Ledger::authority)
+                .map(|ledger| ledger.authority())
                 .filter(|authority| authority.root().is_some_and(|root| trust.accepts(&root.key)));
             let admitted = authority
                 .filter(|authority| authority.permit(&entry).is_ok())
@@ -142,7 +150,7 @@ fn read_checkpoint(given: &str) -> Result<Checkpoint> {
 
 /// Adds to a ledger's verification whether a harness's files are in it, byte for byte.
 fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verification> {
-    let (logs, files) = match import::find(path, &context.hints) {
+    let (logs, files) = match import::find(path, &context.workspace.hints) {
         Ok(logs) => {
             let files: std::collections::BTreeSet<_> = logs.iter().flat_map(|log| log.files.clone()).collect();
             (logs, Vec::from_iter(files))
@@ -155,7 +163,7 @@ fn log(context: &Context, path: &Path, mut report: Verification) -> Result<Verif
     if report.status == VerifyStatus::Failed {
         return Ok(report);
     }
-    let ledger = context.ledger()?;
+    let ledger = context.session().ledger()?;
     let (runs, closed) = (ledger.runs()?, ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?);
     let sources = runs.iter().map(|run| run.sources()).collect::<Result<Vec<_>>>()?;
     for file in files {

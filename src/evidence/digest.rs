@@ -19,7 +19,8 @@ impl Digest {
     }
 
     pub fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
-        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 17]);
+        let mut hasher = Sha256::new();
+        let mut buffer = vec![0; 1 << 17];
         loop {
             match reader.read(&mut buffer)? {
                 0 => return Ok(Self(hasher.finalize().into())),
@@ -28,6 +29,7 @@ impl Digest {
         }
     }
 
+    #[cfg(feature = "native")]
     pub fn of_file(path: &std::path::Path) -> crate::error::Result<Self> {
         crate::error::At::at(std::fs::File::open(path).and_then(Self::of_reader), path.display())
     }
@@ -35,7 +37,9 @@ impl Digest {
     /// Each part is prefixed with its length, so that no two lists collide.
     pub fn of_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
         let mut hasher = Sha256::new();
-        parts.into_iter().for_each(|part| feed(&mut hasher, b's', part.as_ref()));
+        for part in parts {
+            feed(&mut hasher, b's', part.as_ref());
+        }
         Self(hasher.finalize().into())
     }
 
@@ -90,7 +94,9 @@ fn feed_value(hasher: &mut Sha256, value: &Value) {
         Value::String(text) => feed(hasher, b's', text.as_bytes()),
         Value::Array(items) => {
             announce(hasher, b'a', items.len());
-            items.iter().for_each(|item| feed_value(hasher, item));
+            for item in items {
+                feed_value(hasher, item);
+            }
         }
         Value::Object(members) => {
             announce(hasher, b'o', members.len());

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Whether a run can serve as a baseline. It says nothing of the model's quality.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "native", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Disposition {
     /// Usable for controlled comparison
@@ -17,7 +18,10 @@ pub enum Disposition {
 
 impl Disposition {
     pub fn describe(self) -> &'static str {
-        ["usable for controlled comparison", "repair before comparison", "blocked by authority or policy"]
-            [self as usize]
+        match self {
+            Self::Usable => "usable for controlled comparison",
+            Self::Repair => "repair before comparison",
+            Self::Blocked => "blocked by authority or policy",
+        }
     }
 }

@@ -47,9 +47,22 @@ pub struct CaseRef {
     pub case: String,
 }
 
+impl CaseRef {
+    pub fn new(task: &str, case: &str) -> Self {
+        Self { task: task.into(), case: case.into() }
+    }
+}
+
+impl std::fmt::Display for CaseRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}/{}", self.task, self.case)
+    }
+}
+
 /// Why recorded text is not at hand.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Absence {
     /// Encrypted, and this reader has no key.
     Locked,
@@ -60,7 +73,7 @@ pub enum Absence {
 
 impl Absence {
     pub fn name(self) -> &'static str {
-        ["locked", "withheld", "erased"][self as usize]
+        self.into()
     }
 }
 
@@ -96,7 +109,7 @@ pub enum Detail {
 pub type Sink<'a> = dyn FnMut(Vec<Item>) -> Result<()> + Send + 'a;
 
 /// Anything that can tell a run: harness files, a ledger or a bundle.
-pub trait Source: Sync {
+pub trait Source: Send + Sync {
     fn name(&self) -> &str;
 
     /// Sends the same items in the same order on every call. A case's raw evidence follows its response.
@@ -106,7 +119,7 @@ pub trait Source: Sync {
 impl Event {
     /// Parses one line into the name of its run, if it gives one, and the event.
     pub fn parse(line: &[u8]) -> Result<(Option<String>, Self)> {
-        let [kind, run] = envelope(line)?;
+        let Envelope { kind, run } = Envelope::of(line)?;
         let event = match kind.as_deref() {
             Some("manifest") => {
                 let mut manifest: Manifest = json::parse(line)?;
@@ -131,7 +144,7 @@ impl Event {
 
     /// The name of the run that a line belongs to, without parsing the rest.
     pub fn run_of(line: &[u8]) -> Result<Option<String>> {
-        envelope(line).map(|[_, run]| run)
+        Ok(Envelope::of(line)?.run)
     }
 
     /// The event as one line of JSON, without a newline.
@@ -156,52 +169,44 @@ impl Event {
                 Err(Error::input("a response with status `error` needs an `error_class`")
                     .hint("add one, such as \"error_class\":\"timeout\""))
             }
-            Self::Manifest(manifest) => match manifest.settings.task.get("planned") {
-                Some(planned) if !is_plan(planned) => Err(Error::input("`task.planned` must give each task's cases")
-                    .hint("write it as {\"planned\":{\"sums\":20}}")),
-                _ => Ok(()),
-            },
             _ if self.case().is_some_and(|(task, _)| task.is_empty()) => Err(Error::input("`task` is empty")),
             _ => Ok(()),
         }
     }
 }
 
-fn is_plan(planned: &serde_json::Value) -> bool {
-    let is_cases =
-        |cases: &serde_json::Value| cases.is_array() || cases.as_f64().is_some_and(|n| n >= 0.0 && n.fract() == 0.0);
-    planned.as_object().is_some_and(|tasks| tasks.values().all(is_cases))
+/// The two keys that every kind of event may have.
+#[derive(Default, serde::Deserialize)]
+#[serde(expecting = "an event, as one JSON object on one line")]
+struct Envelope {
+    kind: Option<String>,
+    run: Option<String>,
 }
 
-/// Finds `kind` and `run`. They usually come first, so this seldom reads far.
-fn envelope(line: &[u8]) -> Result<[Option<String>; 2]> {
-    const KEYS: [&str; 2] = ["kind", "run"];
-    static RUN: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"run\""));
-    let scan = || -> jiter::JiterResult<_> {
-        let (mut parser, mut found) = (jiter::Jiter::new(line).with_allow_inf_nan(), [None, None]);
-        let slot = |key: Option<&str>| key.map(|key| KEYS.iter().position(|wanted| *wanted == key));
-        let mut next = slot(parser.next_object()?);
-        while let Some(wanted) = next {
-            match wanted {
-                Some(at) => found[at] = Some(parser.next_str()?.to_owned()),
-                None => parser.next_skip()?,
+impl Envelope {
+    /// The whole line is parsed only if the quick scan fails, to get a clear error.
+    fn of(line: &[u8]) -> Result<Self> {
+        Self::scan(line).or_else(|_| json::parse(line))
+    }
+
+    /// The keys usually come first, so this seldom reads far.
+    fn scan(line: &[u8]) -> jiter::JiterResult<Self> {
+        static RUN: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"run\""));
+        let mut parser = jiter::Jiter::new(line).with_allow_inf_nan();
+        let mut found = Self::default();
+        let mut key = parser.next_object()?;
+        while let Some(name) = key {
+            match name {
+                "kind" => found.kind = Some(parser.next_str()?.into()),
+                "run" => found.run = Some(parser.next_str()?.into()),
+                _ => parser.next_skip()?,
             }
             // Stored events name no run, and reading them to the end for it would double the work.
-            let is_stored = || found[0].is_some() && line.ends_with(b"}") && RUN.find(line).is_none();
-            if found.iter().all(Option::is_some) || is_stored() {
+            if found.kind.is_some() && (found.run.is_some() || (line.ends_with(b"}") && RUN.find(line).is_none())) {
                 break;
             }
-            next = slot(parser.next_key()?);
+            key = parser.next_key()?;
         }
         Ok(found)
-    };
-    scan().or_else(|_| {
-        #[derive(serde::Deserialize)]
-        #[serde(expecting = "an event, as one JSON object on one line")]
-        struct Envelope {
-            kind: Option<String>,
-            run: Option<String>,
-        }
-        json::parse(line).map(|Envelope { kind, run }| [kind, run])
-    })
+    }
 }

@@ -1,28 +1,48 @@
-//! Folds a stream of events into a [`Run`].
+//! Folds a stream of events into a [`Run`], in one pass.
 
-use super::profile::CaseDigests;
 use super::response::group_handle;
+use super::text::{Asked, GradeText, compared_output};
 use super::{
-    Absence, Case, Content, Defect, Detail, Event, Grade, Item, Profile, Profiler, Response, Run, Source, Text, Trial,
+    Absence, Answer, Case, CaseDigests, CaseRef, CaseText, Content, Detail, Event, Expected, Grade, GradeCheck,
+    GradeState, Item, Label, Mark, Output, Profile, Profiler, Regrader, Response, Run, Source, Status, Trial,
+    entry_named,
 };
 use crate::error::Result;
-use rayon::prelude::*;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
-/// Past this much text, a run keeps only excerpts. Comparisons use digests, so no result depends on it.
-const TEXT_BYTES_KEPT: usize = 8 << 20;
+/// How much of its cases' text a run keeps beside the facts. No verdict depends on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeepText {
+    Nothing,
+    /// The first few megabytes, which usually spares a second pass for the examples.
+    Examples,
+    /// For pages and sheets that show every case.
+    Everything,
+}
+
+impl KeepText {
+    fn bytes(self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Examples => 8 << 20,
+            Self::Everything => 1 << 30,
+        }
+    }
+}
 
 impl Run {
-    /// How much text to keep for pages and sheets that show every case.
-    pub(crate) const WHOLE_TEXT_BYTES: usize = 1 << 30;
-
-    pub(crate) fn load(source: &dyn Source) -> Result<Self> {
-        Self::load_keeping(source, TEXT_BYTES_KEPT)
+    /// Reads a run and leaves its grades unchecked. `grade::load` checks them too, and is what a verdict needs.
+    pub(crate) fn read(source: &dyn Source, keep: KeepText) -> Result<Self> {
+        Self::read_regrading(source, keep, None)
     }
 
-    /// For pages that show every case, and so need more than excerpts.
-    pub(crate) fn load_keeping(source: &dyn Source, text_bytes: usize) -> Result<Self> {
-        let mut fold = Fold { text_left: text_bytes, ..Fold::default() };
+    pub(crate) fn read_regrading(
+        source: &dyn Source,
+        keep: KeepText,
+        regrader: Option<&mut (dyn Regrader + Send)>,
+    ) -> Result<Self> {
+        let mut fold = Fold::new(keep, regrader);
         source.stream(Detail::Parsed, &mut |items| {
             fold.add(items);
             Ok(())
@@ -31,207 +51,339 @@ impl Run {
     }
 }
 
-#[derive(Default)]
-struct Fold {
+pub(super) struct Fold<'a> {
     run: Run,
-    tasks: HashMap<String, Cases>,
+    regrader: Option<&'a mut (dyn Regrader + Send)>,
+    tasks: BTreeMap<String, Cases>,
     profiler: Profiler,
     stored_profile: Option<Profile>,
+    /// By the ledger's number for the case.
     absent: HashMap<u64, Absence>,
-    contradicted_fields: BTreeSet<String>,
-    repeated: Vec<String>,
-    labels: Vec<super::Label>,
-    text_left: usize,
+    labels: Vec<Label>,
+    names: Names,
+    text_bytes_left: usize,
 }
 
 #[derive(Default)]
 struct Cases {
-    /// Each with the ledger's number for it.
-    list: Vec<(Case, Option<u64>)>,
+    list: Vec<OpenCase>,
     places: HashMap<String, usize>,
 }
 
-/// The digests of a response, which are worked out in parallel.
-struct Digested {
-    content: Option<Box<Content>>,
-    output: Option<Text>,
-    digests: CaseDigests,
+struct OpenCase {
+    case: Case,
+    /// The ledger's opaque number, which ties absent text to the case.
+    number: Option<u64>,
+    /// What the built-in graders gave, with the number of the trial.
+    expected: Vec<(u32, Expected)>,
 }
 
-impl Fold {
-    fn add(&mut self, mut items: Vec<Item>) {
-        let keep = self.text_left > 0;
-        let digest = |item: &mut Item| {
-            item.line = None;
-            let Event::Response(response) = &mut item.event else { return None };
-            let content = Content::of(response, keep).map(Box::new);
-            let digests = Profiler::sight_content(response, content.as_deref());
-            let output = Text::of_output(response, keep);
-            // Freed here, on many threads.
-            (response.document, response.messages, response.prompt, response.output) = Default::default();
-            Some(Digested { content, output, digests })
+/// The few names that every trial repeats, each held once.
+#[derive(Default)]
+struct Names(HashSet<Arc<str>>);
+
+/// All that is worked out from a response's text, which is done on many threads.
+struct Digested {
+    content: Option<Box<Content>>,
+    output: Option<Output>,
+    digests: CaseDigests,
+    expected: Vec<Expected>,
+    asked: Option<Asked<'static>>,
+    output_text: Option<String>,
+}
+
+impl Digested {
+    fn of(response: &mut Response, keeps_text: bool, regrader: Option<&(dyn Regrader + Send)>) -> Self {
+        let asked = Asked::of(response);
+        let content = asked.as_ref().map(|asked| Box::new(Content::of(asked, response)));
+        let output = compared_output(response);
+        let digested = Self {
+            digests: CaseDigests::of_content(response, content.as_deref()),
+            content,
+            output: output.as_ref().map(|output| Output::of(output, response)),
+            expected: regrader.map(|regrader| regrader.expect(response)).unwrap_or_default(),
+            asked: asked.filter(|_| keeps_text).map(Asked::into_owned),
+            output_text: output.filter(|_| keeps_text).map(Into::into),
         };
-        let digested: Vec<_> = items.par_iter_mut().with_min_len(64).map(digest).collect();
-        for (item, digested) in items.into_iter().zip(digested) {
-            self.run.redacted += u64::from(item.redacted);
-            let number = item.case_number;
-            match (item.event, digested) {
-                (Event::Response(response), Some(digested)) => self.add_response(*response, digested, number),
-                (Event::Grade(grade), _) => self.add_grade(grade, number),
-                (Event::Label(label), _) => self.labels.push(label),
-                (Event::Manifest(manifest), _) => self.contradicted_fields.extend(self.run.manifest.merge(*manifest)),
-                (Event::Summary(summary), _) => {
-                    let ours = &mut self.run.summary;
-                    ours.scores.extend(summary.scores);
-                    ours.defects.extend(summary.defects);
-                    ours.unfinished = ours.unfinished.take().or(summary.unfinished);
+        response.drop_text();
+        digested
+    }
+}
+
+impl<'a> Fold<'a> {
+    pub(super) fn new(keep: KeepText, regrader: Option<&'a mut (dyn Regrader + Send)>) -> Self {
+        Self {
+            run: Run::default(),
+            regrader,
+            tasks: BTreeMap::new(),
+            profiler: Profiler::default(),
+            stored_profile: None,
+            absent: HashMap::new(),
+            labels: Vec::new(),
+            names: Names::default(),
+            text_bytes_left: keep.bytes(),
+        }
+    }
+
+    pub(super) fn add(&mut self, mut items: Vec<Item>) {
+        // The manifests say how the responses that follow them are graded.
+        for item in &mut items {
+            match &mut item.event {
+                Event::Manifest(manifest) => {
+                    let contradicted = self.run.manifest.merge(std::mem::take(manifest));
+                    self.run.changed_settings.extend(contradicted);
                 }
-                (Event::Profile(profile), _) => self.stored_profile = Some(profile),
-                (Event::Absent(why), _) => match number {
-                    Some(number) => drop(self.absent.insert(number, why)),
-                    None => self.run.absent_header = Some(why),
-                },
-                (Event::Close, _) => self.run.closed = true,
-                (Event::Raw(_) | Event::Call(_) | Event::Sources(_) | Event::Response(_), _) => {}
+                Event::Response(response) => {
+                    if let Some(regrader) = &mut self.regrader {
+                        regrader.prepare(&self.run.manifest, &response.task);
+                    }
+                }
+                _ => {}
             }
         }
-    }
-
-    fn case(&mut self, task: &str, id: &str, number: Option<u64>) -> &mut Case {
-        if !self.tasks.contains_key(task) {
-            self.tasks.insert(task.into(), Cases::default());
-        }
-        let Cases { list, places } = self.tasks.get_mut(task).expect("just inserted");
-        let place = places.get(id).copied().unwrap_or_else(|| {
-            places.insert(id.into(), list.len());
-            list.push((Case { id: id.into(), position: list.len() as u64, ..Case::default() }, number));
-            list.len() - 1
+        let keeps_text = self.text_bytes_left > 0;
+        let regrader = self.regrader.as_deref();
+        let digested = crate::parallel::map_mut(&mut items, |item| {
+            item.line = None;
+            match &mut item.event {
+                Event::Response(response) => Some(Digested::of(response, keeps_text, regrader)),
+                _ => None,
+            }
         });
-        &mut list[place].0
+        for (item, digested) in items.into_iter().zip(digested) {
+            self.add_item(item, digested);
+        }
     }
 
-    fn add_response(&mut self, response: Response, digested: Digested, number: Option<u64>) {
-        let Digested { content, output, digests } = digested;
-        let bytes = content.as_ref().map_or(0, |content| content.bytes()) + output.as_ref().map_or(0, |o| o.text.len());
-        self.text_left = self.text_left.saturating_sub(bytes);
-        self.profiler.add(&response.task, digests, &response.observed);
-        let case = self.case(&response.task, &response.case, number);
+    fn add_item(&mut self, item: Item, digested: Option<Digested>) {
+        self.run.redacted += u64::from(item.redacted);
+        match item.event {
+            Event::Response(response) => {
+                if let Some(digested) = digested {
+                    self.add_response(*response, digested, item.case_number, item.redacted);
+                }
+            }
+            Event::Grade(grade) => self.add_grade(grade, item.case_number),
+            Event::Label(label) => self.labels.push(label),
+            Event::Summary(summary) => {
+                let ours = &mut self.run.summary;
+                ours.scores.extend(summary.scores);
+                ours.defects.extend(summary.defects);
+                ours.unfinished = ours.unfinished.take().or(summary.unfinished);
+            }
+            Event::Profile(profile) => self.stored_profile = Some(profile),
+            Event::Absent(why) => {
+                if let Some(number) = item.case_number {
+                    self.absent.insert(number, why);
+                } else {
+                    self.run.absent_header = Some(why);
+                }
+            }
+            Event::Close => self.run.closed = true,
+            Event::Manifest(_) | Event::Raw(_) | Event::Call(_) | Event::Sources(_) => {}
+        }
+    }
+
+    fn add_response(&mut self, response: Response, digested: Digested, number: Option<u64>, redacted: bool) {
+        self.profiler.add(&response.task, digested.digests, &response.observed);
+        let open = entry_named(&mut self.tasks, &response.task).open(&response.case, number, self.text_bytes_left > 0);
+        let case = &mut open.case;
         case.position = response.position.unwrap_or(case.position);
         case.native_id = case.native_id.take().or(response.native_id);
         case.group = case.group.take().or_else(|| response.group.as_deref().map(group_handle));
         case.segments.extend(response.segments);
-        if case.content.is_none() || (response.trial == 1 && content.is_some()) {
-            case.content = content;
+
+        let gives_content = digested.content.is_some() && (case.content.is_none() || response.trial == 1);
+        if gives_content {
+            case.content = digested.content;
         }
-        let trial = trial(case, response.trial);
-        if trial.answered {
-            if trial.output != output || trial.status != response.status {
-                self.repeated.push(format!("{}/{}", response.task, response.case));
+        let trial = case.trial_mut(response.trial);
+        let is_first_answer = !trial.answered;
+        if is_first_answer {
+            *trial = Trial {
+                number: response.trial,
+                answered: true,
+                status: response.status,
+                error_class: response.error_class.map(|class| self.names.shared(&class)),
+                finish: response.finish.map(|finish| self.names.shared(&finish)),
+                cached: response.cached,
+                redacted,
+                retries: response.retries,
+                usage: response.usage,
+                latency_ms: response.latency_ms,
+                cost: response.cost,
+                output: digested.output,
+                grades: std::mem::take(&mut trial.grades),
+            };
+            if open.expected.is_empty() {
+                open.expected.reserve_exact(digested.expected.len());
+            }
+            open.expected.extend(digested.expected.into_iter().map(|expected| (response.trial, expected)));
+        } else if trial.status != response.status || trial.output.map(|o| o.digest) != digested.output.map(|o| o.digest)
+        {
+            self.run.repeated.push(CaseRef::new(&response.task, &response.case));
+        }
+
+        let asked = digested.asked.filter(|_| gives_content);
+        let said_bytes: usize = digested.output_text.iter().chain(&response.error).map(String::len).sum();
+        let bytes = said_bytes + asked.as_ref().map_or(0, Asked::bytes);
+        let Some(text) = text_with_room(case, bytes, &mut self.text_bytes_left) else { return };
+        if let Some(asked) = asked {
+            text.asked = asked;
+        }
+        if is_first_answer {
+            let trial = text.trial_mut(response.trial);
+            trial.output = digested.output_text;
+            trial.error = response.error;
+        }
+    }
+
+    fn add_grade(&mut self, grade: Grade, number: Option<u64>) {
+        let open = entry_named(&mut self.tasks, &grade.task).open(&grade.case, number, self.text_bytes_left > 0);
+        let trial = open.case.trial_mut(grade.trial);
+        if let Some(first) = trial.grade(&grade.metric) {
+            if first.score != grade.score {
+                self.run.repeated.push(CaseRef::new(&grade.task, &grade.case));
             }
             return;
         }
-        *trial = Trial {
-            number: response.trial,
-            answered: true,
-            status: response.status,
-            error_class: response.error_class,
-            error: response.error.as_deref().map(Text::excerpt),
-            finish: response.finish,
-            cached: response.cached,
-            retries: response.retries,
-            usage: response.usage,
-            latency_ms: response.latency_ms,
-            cost: response.cost,
-            output,
-            grades: std::mem::take(&mut trial.grades),
-        };
-    }
-
-    fn add_grade(&mut self, mut grade: Grade, number: Option<u64>) {
-        for text in [&mut grade.extracted, &mut grade.reason].into_iter().flatten() {
-            match self.text_left {
-                0 => *text = Text::excerpt(text),
-                left => self.text_left = left.saturating_sub(text.len()),
+        trial.grades.reserve_exact(1);
+        trial.grades.push(Mark {
+            metric: self.names.shared(&grade.metric),
+            score: grade.score,
+            weight: grade.weight,
+            unparsed: grade.unparsed,
+            edited_from: grade.edited_from,
+            state: GradeState::Unchecked,
+        });
+        if grade.has_text() {
+            let trial = grade.trial;
+            let words = GradeText::of(grade);
+            if let Some(text) = text_with_room(&mut open.case, words.bytes(), &mut self.text_bytes_left) {
+                text.trial_mut(trial).grades.push(words);
             }
-        }
-        let (task, id) = (std::mem::take(&mut grade.task), std::mem::take(&mut grade.case));
-        let trial = trial(self.case(&task, &id, number), grade.trial);
-        match trial.grade(&grade.metric) {
-            None => {
-                trial.grades.reserve_exact(1);
-                trial.grades.push(grade);
-            }
-            Some(first) if first.score != grade.score => self.repeated.push(format!("{task}/{id}")),
-            Some(_) => {}
         }
     }
 
-    fn finish(mut self, name: &str) -> Run {
+    pub(super) fn finish(mut self, name: &str) -> Run {
+        self.attach_labels();
+        let lacks_records = !self.absent.is_empty() || self.run.absent_header.is_some();
+        for (task, cases) in std::mem::take(&mut self.tasks) {
+            self.finish_task(task, cases);
+        }
         let mut run = self.run;
         run.name = name.into();
-        run.profile = match self.stored_profile {
-            Some(stored) if !self.absent.is_empty() || run.absent_header.is_some() => stored,
-            stored => {
-                let computed = self.profiler.finish();
-                let has_text = computed.tasks.values().any(|task| task.cases.is_some());
-                stored.filter(|_| !has_text).unwrap_or(computed)
-            }
-        };
-        // A label must not bring a case into being, or it would change a denominator.
-        let mut stray_labels = 0;
-        for label in self.labels {
-            match self
-                .tasks
-                .get_mut(&label.task)
-                .and_then(|cases| Some(&mut cases.list[*cases.places.get(&label.case)?].0))
-            {
-                Some(case) => case.labels.push(label),
-                None => stray_labels += 1,
-            }
-        }
-        run.summary.defects.extend(
-            (stray_labels > 0).then(|| Defect::Note(format!("{stray_labels} label(s) name no case of the run"))),
-        );
-        for (task, cases) in self.tasks {
-            let place = |(case, number): (Case, Option<u64>)| Case {
-                absence: number.and_then(|number| self.absent.remove(&number)),
-                ..case
-            };
-            let mut cases: Vec<_> = cases.list.into_iter().map(place).collect();
-            cases.sort_by_key(|case| case.position);
-            run.tasks.insert(task, cases);
-        }
         for why in self.absent.into_values() {
             *run.absent_cases.entry(why).or_default() += 1;
         }
-        for (place, headline) in run.summary.scores.iter().enumerate() {
-            run.headline_places.entry(headline.task.clone()).or_default().push(place);
+
+        let mut computed = self.profiler.finish();
+        let has_text = computed.tasks.values().any(|task| task.cases.is_some());
+        if self.regrader.is_some() {
+            for (task, profile) in &mut computed.tasks {
+                profile.grades = Some(run.built_in_tallies(task));
+            }
         }
-        let scored = run.headline_places.keys().filter(|name| !run.manifest.suites.contains_key(*name));
-        for task in run.manifest.task_names().chain(scored).chain(run.profile.tasks.keys()) {
-            run.tasks.entry(task.clone()).or_default();
+        if let Some(stored) = &self.stored_profile {
+            run.add_tallies_at_close(stored);
         }
-        if let Some(first) = self.repeated.first() {
-            let count = self.repeated.len();
-            run.summary.defects.push(Defect::Contract(format!(
-                "{count} trial(s) were recorded twice with different results, first {first}; the earlier result stands"
-            )));
-        }
-        if !self.contradicted_fields.is_empty() {
-            let fields = Vec::from_iter(self.contradicted_fields).join(", ");
-            run.summary.defects.push(Defect::Identity(format!("a setting changed during the run: {fields}")));
-        }
+        run.profile = match self.stored_profile {
+            Some(stored) if lacks_records || !has_text => stored,
+            _ => computed,
+        };
+        run.index_headlines();
         run
+    }
+
+    /// A label must not bring a case into being, or it would change a denominator.
+    fn attach_labels(&mut self) {
+        for label in std::mem::take(&mut self.labels) {
+            match self.tasks.get_mut(&label.task).and_then(|cases| cases.find(&label.case)) {
+                Some(open) => open.case.labels.push(label),
+                None => self.run.stray_labels += 1,
+            }
+        }
+    }
+
+    fn finish_task(&mut self, task: String, cases: Cases) {
+        if let Some(regrader) = &mut self.regrader {
+            regrader.prepare(&self.run.manifest, &task);
+        }
+        // A concealed setting may name a built-in grader.
+        let may_hide_grader = self.regrader.is_some()
+            && self.run.manifest.declared(&task).evaluator.values().any(super::Setting::is_concealed);
+        let mut checks = BTreeMap::<String, GradeCheck>::new();
+        let mut finished = Vec::with_capacity(cases.list.len());
+        for OpenCase { mut case, number, mut expected } in cases.list {
+            case.absence = number.and_then(|number| self.absent.remove(&number));
+            expected.sort_by_key(|(trial, _)| *trial);
+            for trial in &mut case.trials {
+                let own = &expected[expected.partition_point(|(number, _)| *number < trial.number)..];
+                for mark in &mut trial.grades {
+                    let grader = self.regrader.as_ref().and_then(|regrader| regrader.origin(&task, &mark.metric));
+                    let mut own = own.iter().take_while(|(number, _)| *number == trial.number);
+                    let answer = Answer {
+                        has_failed: trial.status == Status::Error,
+                        is_redacted: trial.redacted,
+                        expected: own.find(|(_, own)| own.metric == mark.metric).and_then(|(_, own)| own.score),
+                    };
+                    if grader.is_some() || (may_hide_grader && case.absence.is_some()) {
+                        mark.state = GradeState::judge(mark.score, mark.edited_from, Some(answer));
+                    } else if mark.edited_from.is_some() {
+                        mark.state = GradeState::Edited;
+                    }
+                    let tally = &mut entry_named(&mut checks, &mark.metric).now;
+                    tally.grader = grader;
+                    tally.add(mark.state);
+                }
+            }
+            finished.push(case);
+        }
+        finished.sort_by_key(|case| case.position);
+        self.run.grade_checks.insert(task.clone(), checks);
+        self.run.tasks.insert(task, finished);
     }
 }
 
-fn trial(case: &mut Case, number: u32) -> &mut Trial {
-    let place = case.trials.binary_search_by_key(&number, |trial| trial.number).unwrap_or_else(|place| {
-        if case.trials.is_empty() {
-            case.trials.reserve_exact(1);
+impl Cases {
+    fn find(&mut self, id: &str) -> Option<&mut OpenCase> {
+        Some(&mut self.list[*self.places.get(id)?])
+    }
+
+    /// The case with this id, which is added if it is new.
+    fn open(&mut self, id: &str, number: Option<u64>, keeps_text: bool) -> &mut OpenCase {
+        // A case's events usually come together.
+        if self.list.last().is_some_and(|last| last.case.id == id) {
+            let last = self.list.len() - 1;
+            return &mut self.list[last];
         }
-        case.trials.insert(place, Trial { number, ..Trial::default() });
-        place
-    });
-    &mut case.trials[place]
+        let place = *self.places.entry(id.into()).or_insert(self.list.len());
+        if place == self.list.len() {
+            let text = keeps_text.then(Box::default);
+            let case = Case { id: id.into(), position: place as u64, text, ..Case::default() };
+            self.list.push(OpenCase { case, number, expected: Vec::new() });
+        }
+        &mut self.list[place]
+    }
+}
+
+impl Names {
+    fn shared(&mut self, name: &str) -> Arc<str> {
+        if let Some(known) = self.0.get(name) {
+            return known.clone();
+        }
+        let name = Arc::<str>::from(name);
+        self.0.insert(name.clone());
+        name
+    }
+}
+
+/// The text of a case, to which `bytes` may be added. Once there is no room, the case keeps none rather than a part.
+fn text_with_room<'a>(case: &'a mut Case, bytes: usize, bytes_left: &mut usize) -> Option<&'a mut CaseText> {
+    if *bytes_left == 0 {
+        case.text = None;
+    }
+    let text = case.text.as_deref_mut()?;
+    *bytes_left = bytes_left.saturating_sub(bytes + size_of::<CaseText>());
+    Some(text)
 }

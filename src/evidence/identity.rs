@@ -1,13 +1,16 @@
 //! The five identities of a run, and the evaluation identity over them.
 
-use super::{Digest, Layer, Manifest, NOT_OBSERVABLE, Profile, Run, setting_digest};
+use super::{Digest, Layer, Manifest, Profile, Run, Setting};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One of the five identities.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum IdentityPart {
     Task,
     Request,
@@ -30,7 +33,7 @@ impl IdentityPart {
     }
 
     pub fn name(self) -> &'static str {
-        ["task", "request", "model-system", "execution", "evidence"][self as usize]
+        self.into()
     }
 }
 
@@ -42,36 +45,47 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn new(manifest: &Manifest, profile: &Profile) -> Self {
-        let mut lines: BTreeMap<IdentityPart, Vec<Digest>> = IdentityPart::ALL.map(|facet| (facet, Vec::new())).into();
+    pub(crate) fn new(manifest: &Manifest, profile: &Profile) -> Self {
         let mut tasks: BTreeSet<&str> = manifest.task_names().chain(profile.tasks.keys()).map(String::as_str).collect();
-        tasks.extend(tasks.is_empty().then_some(""));
+        if tasks.is_empty() {
+            tasks.insert("");
+        }
+        let mut lines: BTreeMap<_, Vec<Digest>> = IdentityPart::ALL.map(|part| (part, Vec::new())).into();
         for task in tasks {
-            let mut add = |layer: Layer, field: &str, value: Digest| {
+            for (layer, field, value) in identifying_values(manifest, profile, task) {
                 let line = Digest::of_parts([task.as_bytes(), layer.name().as_bytes(), field.as_bytes(), &value.0]);
                 lines.entry(IdentityPart::of(layer)).or_default().push(line);
-            };
-            let seen = profile.tasks.get(task);
-            let (cases, prompts) = (seen.and_then(|seen| seen.cases), seen.and_then(|seen| seen.prompts));
-            add(Layer::Task, "", cases.unwrap_or_else(|| Digest::of_value(&manifest.planned(task).into())));
-            prompts.into_iter().for_each(|prompts| add(Layer::Messages, "", prompts));
-            let settings = profile.settings(manifest, task);
-            for layer in Layer::ALL {
-                let is_overruled = if layer == Layer::Task { cases.is_some() } else { prompts.is_some() };
-                for (field, value) in settings.layer(layer) {
-                    let is_moot = is_overruled && manifest.stand_ins.contains(&format!("{layer}.{field}"));
-                    if !is_moot && value != NOT_OBSERVABLE {
-                        add(layer, field, setting_digest(value));
-                    }
-                }
             }
         }
-        let parts: BTreeMap<_, _> = lines
-            .into_iter()
-            .map(|(facet, lines)| (facet, Digest::of_parts(lines.iter().map(|line| line.0))))
-            .collect();
+        let mut parts = BTreeMap::new();
+        for (part, lines) in lines {
+            parts.insert(part, Digest::of_parts(lines.iter().map(|line| line.0)));
+        }
         Self { evaluation: Digest::of_parts(parts.values().map(|part| part.0)), parts }
     }
+}
+
+/// All that makes a task the evaluation that it is. Its cases and its prompts go under the blank field.
+fn identifying_values(manifest: &Manifest, profile: &Profile, task: &str) -> Vec<(Layer, String, Digest)> {
+    let seen = profile.tasks.get(task);
+    let cases = seen.and_then(|seen| seen.cases);
+    let prompts = seen.and_then(|seen| seen.prompts);
+    let planned = Digest::of_value(&manifest.plan.size(task).into());
+    let mut values = vec![(Layer::Task, String::new(), cases.unwrap_or(planned))];
+    if let Some(prompts) = prompts {
+        values.push((Layer::Messages, String::new(), prompts));
+    }
+    let settings = profile.settings(manifest, task);
+    for layer in Layer::ALL {
+        let is_overruled = if layer == Layer::Task { cases.is_some() } else { prompts.is_some() };
+        for (field, value) in settings.layer(layer) {
+            let is_moot = is_overruled && manifest.stand_ins.contains(&format!("{layer}.{field}"));
+            if !is_moot && *value != Setting::NotObservable {
+                values.push((layer, field.clone(), value.digest()));
+            }
+        }
+    }
+    values
 }
 
 impl Run {

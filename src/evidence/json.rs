@@ -10,6 +10,9 @@ use serde_json::Value;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+/// The members of a JSON object.
+pub type Fields = std::collections::BTreeMap<String, Value>;
+
 /// Parses one JSON value into `T`. Nesting beyond 200 levels is refused.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let bytes = spell_out_lone_surrogates(bytes);
@@ -73,6 +76,20 @@ pub fn optional_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
     Ok(Option::<Value>::deserialize(deserializer)?.map(into_text))
 }
 
+/// For `deserialize_with`, on a key that users' events may also use in a sense of their own. A value of another
+/// shape is passed over as an unknown key would be, and stays in the stored line.
+pub fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    Ok(T::deserialize(Value::deserialize(deserializer)?).ok())
+}
+
+/// For `deserialize_with`: a list of numbers, in which any other value stands for no number.
+pub fn numbers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Option<f64>>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Array(items) => Ok(items.iter().map(number).collect()),
+        _ => Ok(Vec::new()),
+    }
+}
+
 /// For `skip_serializing_if`.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -81,11 +98,12 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 fn malformed(description: String, bytes: &[u8]) -> Error {
     // The caller numbers the lines of a JSONL file, so "line 1" would mislead.
     let one_line = !bytes.trim_ascii_end().contains(&b'\n');
+    let is_cut_off = description.starts_with("EOF");
     let error = Error::input(if one_line { description.replace("line 1 column", "column") } else { description });
-    match error.message.starts_with("EOF") {
-        true => error.hint("the JSON is cut off: copy the file again, or wait until the harness has written it"),
-        false => error,
+    if is_cut_off {
+        return error.hint("the JSON is cut off: copy the file again, or wait until the harness has written it");
     }
+    error
 }
 
 fn convert(value: &JsonValue) -> Value {
@@ -108,7 +126,9 @@ pub fn spell_out_lone_surrogates(bytes: &[u8]) -> Cow<'_, [u8]> {
         let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
         u16::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()
     };
-    let (mut mended, mut copied, mut paired_until) = (Vec::new(), 0, 0);
+    let mut mended = Vec::new();
+    let mut copied = 0;
+    let mut paired_until = 0;
     static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\ud"));
     for at in ESCAPE.find_iter(bytes) {
         let escaped = || bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;

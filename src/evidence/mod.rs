@@ -1,27 +1,56 @@
 //! What a run is, as plain data: a stream of events, and the [`Run`] that they fold into.
 
 mod call;
+mod case;
+mod conceal;
 mod digest;
 mod disposition;
 mod event;
 mod fold;
+mod grading;
 mod identity;
 pub mod json;
 mod label;
+mod layer;
 mod manifest;
+mod plan;
 mod profile;
+mod records;
 mod response;
 mod run;
 mod score;
+mod setting;
+mod settings;
+mod text;
+mod transcript;
 
 pub use call::{Body, Call, Ending};
+pub use case::{Case, Content, Mark, Output, Trial};
 pub use digest::Digest;
 pub use disposition::Disposition;
 pub use event::{Absence, CaseRef, Detail, Event, Item, Raw, Sink, Source};
+pub use fold::KeepText;
+pub use grading::{Answer, Expected, GradeCheck, GradeCounts, GradeState, GradeTally, GraderOrigin, Regrader};
 pub use identity::{Identity, IdentityPart};
+pub use json::Fields;
 pub use label::{AuditLabel, Label};
-pub use manifest::{Fields, Layer, Manifest, NOT_OBSERVABLE, Settings, TaskSpec, conceal, is_local, setting_digest};
+pub use layer::Layer;
+pub use manifest::{Manifest, TaskSpec};
+pub use plan::Plan;
 pub use profile::{CaseDigests, Profile, Profiler, TaskProfile};
-pub use response::{Message, Response, Status, Usage, error_class};
-pub use run::{Case, Content, Run, Text, Trial};
+pub use records::{Baseline, FrozenRun, Provenance, RunHeader, RunOrigin};
+pub use response::{Response, Status, error_class};
+pub use run::Run;
 pub use score::{Aggregation, Defect, Grade, Headline, Metric, Reducer, Suite, SuiteRule, Summary};
+pub use setting::{REDACTED, Setting, SettingMap};
+pub use settings::Settings;
+pub use text::CaseText;
+pub use transcript::{Judgment, Message, Usage};
+
+/// The value under `name`, which is added if it is new. Unlike `entry`, it copies the name only then.
+pub fn entry_named<'a, T: Default>(map: &'a mut std::collections::BTreeMap<String, T>, name: &str) -> &'a mut T {
+    if !map.contains_key(name) {
+        map.insert(name.into(), T::default());
+    }
+    map.get_mut(name).expect("it was just added")
+}

@@ -1,8 +1,8 @@
 //! What the cases of a run add up to. It holds no case's text, so it outlives erasure and needs no key.
 
-use super::{
-    Content, Digest, Fields, Layer, Manifest, NOT_OBSERVABLE, Response, Settings, conceal, is_local, setting_digest,
-};
+use super::json::is_default;
+use super::text::Asked;
+use super::{Content, Digest, GradeTally, Layer, Manifest, Response, Setting, SettingMap, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -24,25 +24,26 @@ pub struct TaskProfile {
     /// The set of requests.
     pub prompts: Option<Digest>,
     /// The values seen in calls, by `layer.field`.
-    pub observed: BTreeMap<String, Vec<Value>>,
+    pub observed: BTreeMap<String, Vec<Setting>>,
+    /// How many responses repeat the case and the trial of another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeated: u64,
+    /// What the built-in graders made of the grades, for each metric that has one. None if they were not asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grades: Option<BTreeMap<String, GradeTally>>,
 }
 
 impl Profile {
+    /// The settings in force for `task`: those declared, overruled by those seen in its calls.
     pub fn settings(&self, manifest: &Manifest, task: &str) -> Settings {
         let mut settings = manifest.declared(task);
-        for (path, values) in self.tasks.get(task).iter().flat_map(|task| &task.observed) {
-            let value = match &values[..] {
-                [only] => only.clone(),
-                many if many.len() > DISTINCT_VALUES_MAX => NOT_OBSERVABLE.into(),
-                // Digests, so that the list compares equal whether or not its members are concealed.
-                many if many.iter().any(|value| must_conceal(path, value)) => {
-                    many.iter().map(|value| setting_digest(value).to_string()).collect()
-                }
-                many => many.into(),
-            };
+        let Some(profile) = self.tasks.get(task) else { return settings };
+        for (path, values) in &profile.observed {
             match Layer::of_path(path) {
-                Some((layer, field)) => settings.set(layer, field, value),
-                None => settings.set_circumstance(path.trim_start_matches("circumstances."), value),
+                Some((layer, field)) => settings.set(layer, field, as_one_setting(Some(layer), values)),
+                None => {
+                    settings.set_circumstance(path.trim_start_matches("circumstances."), as_one_setting(None, values))
+                }
             }
         }
         settings
@@ -51,17 +52,28 @@ impl Profile {
     /// The same profile with digests in place of wording and local detail.
     pub fn concealed(mut self) -> Self {
         for (path, values) in self.tasks.values_mut().flat_map(|task| &mut task.observed) {
+            let layer = Layer::of_path(path).map(|(layer, _)| layer);
             for value in values {
-                conceal(Layer::of_path(path).map(|(layer, _)| layer), value, is_local(value));
+                value.conceal_if_private(layer);
             }
         }
         self
     }
 }
 
-fn must_conceal(path: &str, value: &Value) -> bool {
-    let layer = Layer::of_path(path).map(|(layer, _)| layer);
-    value.get("sha256").is_some() || conceal(layer, &mut value.clone(), is_local(value)).is_some()
+/// The values that calls showed for one field.
+fn as_one_setting(layer: Option<Layer>, values: &[Setting]) -> Setting {
+    if let [only] = values {
+        return only.clone();
+    }
+    if values.len() > DISTINCT_VALUES_MAX {
+        return Setting::NotObservable;
+    }
+    // Digests, so that the list compares equal whether or not its members are concealed.
+    if values.iter().any(|value| value.is_concealed() || value.is_private(layer)) {
+        return Value::from_iter(values.iter().map(|value| value.digest().to_string())).into();
+    }
+    Value::from_iter(values.iter().map(|value| value.to_json().into_owned())).into()
 }
 
 /// Builds a [`Profile`] from responses in any order, in about 100 bytes a case.
@@ -73,10 +85,10 @@ pub struct Profiler {
 #[derive(Default)]
 struct TaskProfiler {
     cases: Vec<CaseDigests>,
-    observed: BTreeMap<String, BTreeMap<Digest, Value>>,
+    observed: BTreeMap<String, BTreeMap<Digest, Setting>>,
 }
 
-/// The digests of one response.
+/// The digests of one response. They are the costly part of profiling, and can be worked out on any thread.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CaseDigests {
     id: Digest,
@@ -85,49 +97,61 @@ pub struct CaseDigests {
     request: Option<Digest>,
 }
 
-impl Profiler {
-    /// The costly half of [`Self::add`], which can run on any thread.
-    pub fn sight(response: &Response) -> CaseDigests {
-        Self::sight_content(response, Content::of(response, false).as_ref())
+impl CaseDigests {
+    pub fn of(response: &Response) -> Self {
+        let content = Asked::of(response).map(|asked| Content::of(&asked, response));
+        Self::of_content(response, content.as_ref())
     }
 
-    pub(super) fn sight_content(response: &Response, content: Option<&Content>) -> CaseDigests {
-        let (id, request) = (Digest::of(&response.case), content.and_then(Content::request_digest));
-        CaseDigests { id, trial: response.trial, content: content.map(Content::digest), request }
-    }
-
-    pub fn add(&mut self, task: &str, digests: CaseDigests, observed: &Fields) {
-        if !self.tasks.contains_key(task) {
-            self.tasks.insert(task.into(), TaskProfiler::default());
+    pub(super) fn of_content(response: &Response, content: Option<&Content>) -> Self {
+        Self {
+            id: Digest::of(&response.case),
+            trial: response.trial,
+            content: content.map(Content::digest),
+            request: content.and_then(Content::request_digest),
         }
-        let task = self.tasks.get_mut(task).expect("just inserted");
+    }
+}
+
+impl Profiler {
+    pub fn add(&mut self, task: &str, digests: CaseDigests, observed: &SettingMap) {
+        let task = super::entry_named(&mut self.tasks, task);
         task.cases.push(digests);
         for (path, value) in observed {
-            let values = task.observed.entry(path.clone()).or_default();
+            let values = super::entry_named(&mut task.observed, path);
             if values.len() <= DISTINCT_VALUES_MAX && !values.values().any(|known| known == value) {
-                values.insert(setting_digest(value), value.clone());
+                values.insert(value.digest(), value.clone());
             }
         }
     }
 
     pub fn finish(self) -> Profile {
-        let profile = |mut task: TaskProfiler| {
-            task.cases.sort_unstable();
-            task.cases.dedup_by_key(|case| case.id);
-            let set = |digests: Option<Vec<Digest>>| {
-                let mut digests = digests?;
-                digests.sort_unstable();
-                Some(Digest::of_parts(digests.iter().map(|digest| digest.0)))
-            };
-            let cases = set(task.cases.iter().map(|case| case.content).collect());
-            let named = task.cases.iter().flat_map(|case| [Some(case.id), case.content]).flatten();
-            TaskProfile {
-                cases,
-                ids: cases.map(|_| Digest::of_parts(named.map(|digest| digest.0))),
-                prompts: set(task.cases.iter().map(|case| case.request).collect()),
-                observed: task.observed.into_iter().map(|(path, seen)| (path, seen.into_values().collect())).collect(),
-            }
-        };
-        Profile { tasks: self.tasks.into_iter().map(|(name, task)| (name, profile(task))).collect() }
+        Profile { tasks: self.tasks.into_iter().map(|(name, task)| (name, task.finish())).collect() }
     }
+}
+
+impl TaskProfiler {
+    fn finish(mut self) -> TaskProfile {
+        self.cases.sort_unstable();
+        let repeats = self.cases.windows(2).filter(|pair| pair[0].id == pair[1].id && pair[0].trial == pair[1].trial);
+        let repeated = repeats.count() as u64;
+        self.cases.dedup_by_key(|case| case.id);
+        let cases = set_digest(self.cases.iter().map(|case| case.content));
+        let named = self.cases.iter().flat_map(|case| [Some(case.id), case.content]).flatten();
+        TaskProfile {
+            cases,
+            ids: cases.map(|_| Digest::of_parts(named.map(|digest| digest.0))),
+            prompts: set_digest(self.cases.iter().map(|case| case.request)),
+            observed: self.observed.into_iter().map(|(path, seen)| (path, seen.into_values().collect())).collect(),
+            repeated,
+            grades: None,
+        }
+    }
+}
+
+/// The digest of a set, whatever its order. None if any member is unknown.
+fn set_digest(members: impl Iterator<Item = Option<Digest>>) -> Option<Digest> {
+    let mut members: Vec<_> = members.collect::<Option<_>>()?;
+    members.sort_unstable();
+    Some(Digest::of_parts(members.iter().map(|digest| digest.0)))
 }

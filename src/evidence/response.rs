@@ -1,15 +1,16 @@
 //! One trial of one case: what was asked, and what came back.
 
 use super::json::{self, is_default};
-use super::{Digest, Fields, Grade};
+use super::{Digest, Grade, Message, Setting, SettingMap, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// How a trial ended.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     #[default]
     Ok,
@@ -18,35 +19,6 @@ pub enum Status {
     Abstain,
     Escalate,
     Error,
-}
-
-/// One turn of a conversation.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Message {
-    pub role: String,
-    /// Text, or a list of parts.
-    #[serde(default)]
-    pub content: Value,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tool_calls: Option<Value>,
-}
-
-impl Message {
-    pub fn new(role: &str, content: impl Into<Value>) -> Self {
-        Self { role: role.into(), content: content.into(), tool_calls: None }
-    }
-}
-
-/// Token counts. `input_tokens` includes cached ones.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Usage {
-    #[serde(alias = "prompt_tokens", skip_serializing_if = "is_default")]
-    pub input_tokens: Option<u64>,
-    #[serde(alias = "completion_tokens", skip_serializing_if = "is_default")]
-    pub output_tokens: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub reasoning_tokens: Option<u64>,
 }
 
 /// One trial of one case.
@@ -84,6 +56,12 @@ pub struct Response {
     pub continuations: Vec<String>,
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub output: Option<String>,
+    /// What the model thought before it gave `output`. It is no part of the answer.
+    #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
+    pub reasoning: Option<String>,
+    /// The log-likelihood of each of `continuations`. Null where it is not a finite number.
+    #[serde(default, deserialize_with = "json::numbers", skip_serializing_if = "is_default")]
+    pub likelihoods: Vec<Option<f64>>,
     /// What happened between the first call and the output: tool calls and their results.
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Vec<Message>,
@@ -117,7 +95,7 @@ pub struct Response {
     pub segments: BTreeMap<String, Value>,
     /// Settings seen in this very call, such as `{"model.served": "…", "decoding.temperature": 0}`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub observed: Fields,
+    pub observed: SettingMap,
     /// The ids of the recorded calls behind this trial.
     #[serde(default, skip_serializing_if = "is_default")]
     pub calls: Vec<String>,
@@ -146,7 +124,8 @@ impl Response {
     /// Marks the trial as an error, classed by its message.
     pub fn fail(&mut self, message: impl Into<String>) {
         let message = message.into();
-        (self.status, self.error_class) = (Status::Error, Some(error_class(&message).into()));
+        self.status = Status::Error;
+        self.error_class = Some(error_class(&message).into());
         self.error = Some(message);
     }
 
@@ -154,19 +133,29 @@ impl Response {
     pub fn set_prompt(&mut self, prompt: Value) {
         match json::typed(&prompt) {
             Ok(turns) => self.messages = turns,
-            Err(_) => self.prompt = (!prompt.is_null()).then(|| json::into_text(prompt)),
+            Err(_) if prompt.is_null() => self.prompt = None,
+            Err(_) => self.prompt = Some(json::into_text(prompt)),
         }
     }
 
     /// Notes a setting, as `layer.field`, that was seen in this trial. Null notes nothing.
-    pub fn observe(&mut self, path: &str, value: impl Into<Value>) {
-        self.observed.extend(Some((path.into(), value.into())).filter(|(_, value)| !value.is_null()));
+    pub fn observe(&mut self, path: &str, value: impl Into<Setting>) {
+        let value = value.into();
+        if value != Setting::Default {
+            self.observed.insert(path.into(), value);
+        }
     }
 
     /// A grade of this trial.
     pub fn grade(&self, metric: &str, score: Option<f64>) -> Grade {
-        let (task, case, score) = (self.task.clone(), self.case.clone(), score.filter(|score| score.is_finite()));
-        Grade { task, case, trial: self.trial, metric: metric.into(), score, ..Grade::default() }
+        Grade {
+            task: self.task.clone(),
+            case: self.case.clone(),
+            trial: self.trial,
+            metric: metric.into(),
+            score: score.filter(|score| score.is_finite()),
+            ..Grade::default()
+        }
     }
 
     pub fn is_truncated(&self) -> bool {
@@ -201,6 +190,16 @@ impl Response {
             segments: case.segments,
             ..self
         }
+    }
+
+    /// Frees the bulk of its text, which is quicker on the many threads that have just read it than on one.
+    pub fn drop_text(&mut self) {
+        self.document = None;
+        self.messages = Vec::new();
+        self.prompt = None;
+        self.output = None;
+        self.reasoning = None;
+        self.steps = Vec::new();
     }
 
     /// How the trial ended, without any of its text.
@@ -244,8 +243,10 @@ pub fn error_class(message: &str) -> &'static str {
         ("request", &["code: 4", "badrequest"]),
     ];
     let message = message.to_lowercase();
-    CLASSES
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| message.contains(sign)))
-        .map_or("exception", |class| class.0)
+    for (class, signs) in CLASSES {
+        if signs.iter().any(|sign| message.contains(sign)) {
+            return class;
+        }
+    }
+    "exception"
 }

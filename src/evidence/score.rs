@@ -1,5 +1,6 @@
 //! Grades of single cases, and the scores that a harness reported over them.
 
+use super::Judgment;
 use super::json::{self, is_default};
 use super::response::{first_trial, is_first_trial};
 use schemars::JsonSchema;
@@ -32,6 +33,9 @@ pub struct Grade {
     pub extracted: Option<String>,
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub reason: Option<String>,
+    /// The call to the model that gave the grade.
+    #[serde(default, deserialize_with = "json::if_it_fits", skip_serializing_if = "is_default")]
+    pub judge: Option<Box<Judgment>>,
 }
 
 fn score<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
@@ -47,8 +51,20 @@ fn score<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::E
 impl Grade {
     /// The same grade without any text.
     pub fn bare(&self) -> Self {
-        let (task, case, metric) = (self.task.clone(), self.case.clone(), self.metric.clone());
-        Self { task, case, metric, extracted: None, reason: None, ..*self }
+        Self {
+            task: self.task.clone(),
+            case: self.case.clone(),
+            metric: self.metric.clone(),
+            extracted: None,
+            reason: None,
+            judge: None,
+            ..*self
+        }
+    }
+
+    /// Whether [`Self::bare`] leaves anything out.
+    pub fn has_text(&self) -> bool {
+        self.extracted.is_some() || self.reason.is_some() || self.judge.is_some()
     }
 }
 

@@ -3,6 +3,9 @@
 mod command;
 mod grader;
 mod mapping;
+mod recheck;
+mod regrade;
 
 pub use grader::{Grader, GraderKind, GraderSet};
-pub use mapping::Mapping;
+pub use recheck::{GradeMatcher, load, load_shared};
+pub use regrade::Regrade;

@@ -90,7 +90,7 @@ fn tell(input: Option<&Path>, answers: &[PathBuf], want: Detail, sink: &mut Sink
     let (requests, answers) =
         (input.map(by_id).transpose()?, answers.iter().map(|path| by_id(path)).collect::<Result<Vec<_>>>()?);
     let mut manifest = Manifest { format: "openai-batch".into(), ..Manifest::default() };
-    requests.iter().for_each(|requests| manifest.plan(TASK, requests.keys.len() as u64));
+    requests.iter().for_each(|requests| manifest.plan.set_size(TASK, requests.keys.len() as u64));
     let (mut teller, mut told) = (RunEmitter::open(manifest, &[], want, sink), std::collections::HashSet::new());
     let ids = requests.iter().chain(&answers).flat_map(|file| &file.keys);
     for id in ids.filter(|id| told.insert(*id)) {

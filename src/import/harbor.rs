@@ -6,9 +6,7 @@ use super::read::Scrubbed;
 use super::{HarnessRun, trajectory};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Evaluator, Model, Runtime, Template};
-use crate::evidence::{
-    Detail, Fields, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, Usage, json,
-};
+use crate::evidence::{Detail, Fields, Headline, Manifest, Metric, Response, Setting, Sink, Summary, Usage, json};
 use crate::privacy::Scope;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -152,7 +150,7 @@ impl Share {
             self.eval.trial_names().iter().filter_map(|name| Some(name.rsplit_once("__")?.0)).collect();
         let cases = by_case.len().max(named.len()) as u64;
         let mut manifest = Manifest { format: "harbor".into(), ..Manifest::default() };
-        manifest.plan(task, cases);
+        manifest.plan.set_size(task, cases);
         if let Some((_, folder)) = self.trials.first() {
             read_trial(folder)?.0.describe(&mut manifest);
         }
@@ -190,7 +188,7 @@ impl Trial {
         let model = self.agent_info["model_info"]["name"].as_str().or(agent["model_name"].as_str());
         settings.set_or_unobservable(Model, "id", model);
         settings.set(Model, "provider", self.agent_info["model_info"]["provider"].clone());
-        settings.set(Model, "revision", NOT_OBSERVABLE);
+        settings.set(Model, "revision", Setting::NotObservable);
         settings.set(Template, "adapter", self.agent_info["name"].clone());
         settings.set(Template, "adapter_version", self.agent_info["version"].clone());
         for (group, layer) in [("agent", Template), ("environment", Runtime), ("verifier", Evaluator)] {

@@ -8,8 +8,8 @@ use super::walk::Walk;
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
 use crate::evidence::{
-    Aggregation, CaseRef, Defect, Detail, Fields, Headline, Layer, Manifest, Metric, NOT_OBSERVABLE, Response,
-    Settings, Sink, Summary, TaskSpec, json,
+    Aggregation, CaseRef, Defect, Detail, Fields, Headline, Layer, Manifest, Metric, Response, Setting, Settings, Sink,
+    Summary, TaskSpec, json,
 };
 use crate::privacy::Scope;
 use crate::words::count;
@@ -189,7 +189,7 @@ fn tell(run: &[Folder], want: Detail, sink: &mut Sink) -> Result<()> {
     }
     summary.unfinished = run.iter().any(|folder| folder.stats.is_empty()).then(|| "it has no stats.json".into());
     let mut manifest = Manifest::from_tasks("helm", tasks);
-    planned.into_iter().for_each(|(task, cases)| manifest.plan(&task, cases));
+    planned.into_iter().for_each(|(task, cases)| manifest.plan.set_size(&task, cases));
     manifest.absent_is_default = Layer::ALL.into();
     let mut teller = RunEmitter::open(manifest, &Vec::from_iter(run.iter().flat_map(|folder| &folder.raw)), want, sink);
     let mut cut = 0;
@@ -271,7 +271,7 @@ impl Folder {
         settings.set(Task, "scenario", &*spec.scenario_spec.class_name);
         settings.set(Task, "augmentation", spec.data_augmenter_spec.clone());
         settings.set(Evaluator, "metric_specs", spec.metric_specs.clone());
-        settings.set(Model, "revision", NOT_OBSERVABLE);
+        settings.set(Model, "revision", Setting::NotObservable);
         for (name, value) in spec.adapter_spec.clone() {
             match name.as_str() {
                 "model" => settings.set(Model, "id", value),

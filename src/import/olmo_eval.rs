@@ -229,7 +229,7 @@ impl Share {
         let spec = |(name, task, _): &(String, TaskEntry, _)| (name.clone(), task.spec(self.settings()));
         let mut manifest = Manifest::from_tasks("olmo-eval", self.tasks.iter().map(spec).collect());
         for (name, task, _) in &self.tasks {
-            task.num_instances.into_iter().for_each(|cases| manifest.plan(name, cases));
+            task.num_instances.into_iter().for_each(|cases| manifest.plan.set_size(name, cases));
             manifest.task_tags.extend((*name != task.task).then(|| (task.task.clone(), vec![name.clone()])));
         }
         manifest.absent_is_default = Layer::ALL.into();
@@ -257,8 +257,8 @@ impl Share {
                 (_, value) => settings.set(Runtime, name, value),
             }
         }
-        let revision = settings.model.remove("revision").filter(|revision| revision != "main");
-        settings.set_or_unobservable(Model, "revision", revision);
+        let revision = settings.model.remove("revision").filter(|revision| !revision.is("main"));
+        settings.set_or_unobservable(Model, "revision", revision.unwrap_or_default());
         settings
     }
 }
@@ -276,7 +276,8 @@ impl TaskEntry {
                 _ if variant == "bpb" || variant.starts_with("pass") => Evaluator,
                 _ => Task,
             };
-            let earlier = settings.layer(layer).get("variant").map(|earlier| format!("{}:", json::text(earlier)));
+            let earlier =
+                settings.layer(layer).get("variant").map(|earlier| format!("{}:", json::text(&earlier.to_json())));
             settings.set(layer, "variant", earlier.unwrap_or_default() + variant);
         }
         for (name, value) in self.config.iter().flatten() {

@@ -6,9 +6,7 @@ use super::files::{File, Files};
 use super::lookup::Lookup;
 use crate::error::{Error, Result};
 use crate::evidence::Layer::{Evaluator, Messages, Model, Task};
-use crate::evidence::{
-    Detail, Fields, Grade, Headline, Manifest, Metric, NOT_OBSERVABLE, Response, Sink, Summary, json,
-};
+use crate::evidence::{Detail, Fields, Grade, Headline, Manifest, Metric, Response, Setting, Sink, Summary, json};
 use crate::privacy::Scope;
 use serde::Deserialize;
 use serde_json::Value;
@@ -82,7 +80,7 @@ impl Spec {
         let (settings, eval) = (&mut manifest.settings, &self.run_config["eval_spec"]);
         let models = self.completion_fns.as_deref().unwrap_or(self.model_name.as_slice());
         settings.set(Model, "id", models.first().cloned());
-        settings.set(Model, "revision", NOT_OBSERVABLE);
+        settings.set(Model, "revision", Setting::NotObservable);
         settings.set(Evaluator, "judge", models.iter().skip(1).next_back().cloned());
         settings.set(Evaluator, "class", eval["cls"].clone());
         settings.set(Task, "version", self.eval_name.rsplit_once(".v").map(|(_, version)| version));

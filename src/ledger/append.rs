@@ -2,9 +2,9 @@
 
 use super::intake::{Group, OpenRun};
 use super::runs::{Numbering, require_name};
-use super::{Draft, Home, PolicyChoice, RunHeader, RunOrigin, Writer, name_number};
+use super::{Draft, Home, PolicyChoice, Writer, name_number};
 use crate::error::{Error, Result};
-use crate::evidence::{Detail, Event, Identity, Item, Profile, Run, Source};
+use crate::evidence::{Detail, Event, Identity, Item, Profile, Run, RunHeader, RunOrigin, Source};
 use crate::privacy::Policy;
 use crate::proof::{Kind, RECORDS_MAX, RunId};
 use crate::store::Location;
@@ -25,6 +25,22 @@ pub struct AppendSummary {
     pub closed: bool,
     /// How many records had a secret or a masked value removed.
     pub redacted: u64,
+}
+
+/// What to do if a new run's name is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    /// Refuse the run, as the user chose the name.
+    Exact,
+    /// Add a piece of the run's id.
+    MakeUnique,
+}
+
+impl Naming {
+    /// For the name that a user gave, if they gave one.
+    pub fn of<T>(chosen: &Option<T>) -> Self {
+        if chosen.is_some() { Self::Exact } else { Self::MakeUnique }
+    }
 }
 
 /// Adds runs to a ledger. The ledger and a key are made at the first write, so bad input leaves nothing behind.
@@ -93,12 +109,12 @@ impl Appender {
     }
 
     /// The runs that were touched so far.
-    pub(crate) fn kept(&self) -> &[AppendSummary] {
+    pub(crate) fn summaries(&self) -> &[AppendSummary] {
         &self.kept
     }
 
     /// Appends events to the runs that they name, and returns once all are durable, with the index of each.
-    pub(crate) fn append_items(&mut self, events: Vec<(String, Item)>) -> Result<Vec<u64>> {
+    pub(crate) fn append(&mut self, events: Vec<(String, Item)>) -> Result<Vec<u64>> {
         let (mut by_run, mut places, count) =
             (Vec::<(String, Vec<usize>, Vec<Item>)>::new(), HashMap::new(), events.len());
         for (at, (name, item)) in events.into_iter().enumerate() {
@@ -132,7 +148,7 @@ impl Appender {
         Ok(indexes)
     }
 
-    /// As [`Self::append_items`], except that the events may not be durable until the next call, or until
+    /// As [`Self::append`], except that the events may not be durable until the next call, or until
     /// [`Self::finish_items`]. Calls `earlier_are_durable` once that is true of all the events before these.
     pub(crate) fn start_items(
         &mut self,
@@ -146,7 +162,7 @@ impl Appender {
         let Some((name, mut intake)) = only_run.and_then(|(name, _)| self.open.remove_entry(name)) else {
             self.finish_items()?;
             earlier_are_durable();
-            return self.append_items(events).map(drop);
+            return self.append(events).map(drop);
         };
         let (earlier, items) = (self.started.take(), events.into_iter().map(|(_, item)| item).collect());
         let next = self.add_while_preparing(earlier, false, &mut intake, items);
@@ -180,7 +196,7 @@ impl Appender {
     pub(crate) fn append_to(&mut self, id: RunId, items: Vec<Item>) -> Result<()> {
         let run = self.writer()?.ledger.run(id)?.ok_or_else(|| Error::input(format!("the ledger has no run {id}")))?;
         let name = run.opening.name;
-        self.append_items(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop)
+        self.append(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop)
     }
 
     /// Finds or opens the run that `items` are for, and refuses them if it cannot take them.
@@ -195,7 +211,7 @@ impl Appender {
                     .hint("`evl runs` lists them"));
             }
             let id = known.unwrap_or_else(|| RunId::derived([&ledger.checkpoint().origin, name]));
-            self.begin(id, RunHeader::new(name, RunOrigin::Appended, "events"), false)?;
+            self.begin(id, RunHeader::new(name, RunOrigin::Appended, "events"), Naming::Exact)?;
         }
         let is_closed = self
             .open
@@ -206,16 +222,16 @@ impl Appender {
         require_nothing_after_close(name, items, is_closed)
     }
 
-    /// Opens a run for [`Self::append_items`], or takes up the one with this id. Returns its name, which with
-    /// `may_rename` is made unique by a piece of the id.
-    pub(crate) fn begin(&mut self, id: RunId, opening: RunHeader, may_rename: bool) -> Result<String> {
-        let intake = self.open_run(id, opening, may_rename)?;
+    /// Opens a run for [`Self::append`], or takes up the one with this id. Returns its name, which with
+    /// `naming` is made unique by a piece of the id.
+    pub(crate) fn begin(&mut self, id: RunId, opening: RunHeader, naming: Naming) -> Result<String> {
+        let intake = self.open_run(id, opening, naming)?;
         let name = intake.name.clone();
         self.open.insert(name.clone(), intake);
         Ok(name)
     }
 
-    fn open_run(&mut self, id: RunId, opening: RunHeader, may_rename: bool) -> Result<OpenRun> {
+    fn open_run(&mut self, id: RunId, opening: RunHeader, naming: Naming) -> Result<OpenRun> {
         require_name(&opening.name)?;
         let (wanted, is_explicit) = (self.policy.clone(), self.choice.policy.is_some());
         let writer = self.writer()?;
@@ -226,7 +242,7 @@ impl Appender {
             // A replay holds its parent's text, so it is kept as its parent is.
             let parents = opening.parents.iter().filter_map(|parent| writer.ledger.run(*parent).transpose());
             let inherited = parents.map(|parent| parent?.policy_index()).next().filter(|_| !is_explicit).transpose()?;
-            unique_name(&writer.ledger, id, &opening.name, may_rename)?;
+            unique_name(&writer.ledger, id, &opening.name, naming)?;
             let policy = match inherited {
                 Some(index) => writer.policy_at(index)?,
                 None => writer.adopt_policy(&wanted)?,
@@ -235,7 +251,7 @@ impl Appender {
                 if turn.tallies[&id].count > 0 {
                     return Ok(Vec::new().into());
                 }
-                let name = unique_name(turn.ledger, id, &opening.name, may_rename)?;
+                let name = unique_name(turn.ledger, id, &opening.name, naming)?;
                 let subject = Some(name_number(&name));
                 let first = policy.json(Kind::RUN, &RunHeader { name, ..opening.clone() })?.about(Some(id), subject);
                 Ok(vec![first, policy.json(Kind::NUMBERING, &Numbering { key: rand::random() })?.about(Some(id), None)]
@@ -364,8 +380,12 @@ impl Appender {
                     Vec::new()
                 }
                 None => {
-                    let run =
-                        writer.ledger.run(id)?.map(|run| Run::load_keeping(&run, 0)).transpose()?.unwrap_or_default();
+                    let run = writer
+                        .ledger
+                        .run(id)?
+                        .map(|run| Run::read(&run, crate::evidence::KeepText::Nothing))
+                        .transpose()?
+                        .unwrap_or_default();
                     let is_whole = run.absent_header.is_none()
                         && run.absent_cases.is_empty()
                         && run.all_cases().all(|(_, case)| case.absence.is_none());
@@ -393,12 +413,12 @@ impl Appender {
     }
 
     /// Keeps a whole run. Doing so again adds nothing, and finishes one that was interrupted.
-    pub(crate) fn keep(
+    pub(crate) fn import_run(
         &mut self,
         source: &dyn Source,
         id: RunId,
         opening: RunHeader,
-        may_rename: bool,
+        naming: Naming,
     ) -> Result<AppendSummary> {
         let mut taken = None;
         let outcome = std::thread::scope(|scope| {
@@ -429,7 +449,7 @@ impl Appender {
                     self.writer()?.require_role_for(Kind::LABEL)?;
                 }
                 if taken.is_none() {
-                    taken = Some(self.resume(id, &opening, may_rename)?);
+                    taken = Some(self.resume(id, &opening, naming)?);
                 }
                 let intake = taken.as_mut().expect("just opened");
                 if self.kept[self.places[&intake.id]].closed {
@@ -451,13 +471,13 @@ impl Appender {
     }
 
     /// Another version may read the same files into other records, so it cannot finish this one's import.
-    fn resume(&mut self, id: RunId, opening: &RunHeader, may_rename: bool) -> Result<OpenRun> {
+    fn resume(&mut self, id: RunId, opening: &RunHeader, naming: Naming) -> Result<OpenRun> {
         let writer = self.writer()?;
         writer.follow(id)?;
         let is_foreign = writer.ledger.run(id)?.is_some_and(|run| run.opening.writer != opening.writer)
             && !writer.tallies[&id].is_closed;
         let id = if is_foreign { RunId::derived([&id.0, opening.writer.as_bytes()]) } else { id };
-        self.open_run(id, opening.clone(), may_rename || is_foreign)
+        self.open_run(id, opening.clone(), if is_foreign { Naming::MakeUnique } else { naming })
     }
 }
 
@@ -481,14 +501,14 @@ fn require_nothing_after_close(name: &str, items: &[Item], is_closed: bool) -> R
     }
 }
 
-fn unique_name(ledger: &super::Ledger, id: RunId, name: &str, may_rename: bool) -> Result<String> {
+fn unique_name(ledger: &super::Ledger, id: RunId, name: &str, naming: Naming) -> Result<String> {
     let is_free = |name: &str| {
         Ok::<_, Error>(ledger.run_named(name)?.is_none_or(|run| run.id == id) && ledger.baseline(name)?.is_none())
     };
     let renamed = format!("{name}-{}", &id.short()[..6]);
     match () {
         () if is_free(name)? => Ok(name.into()),
-        () if may_rename && is_free(&renamed)? => Ok(renamed),
+        () if naming == Naming::MakeUnique && is_free(&renamed)? => Ok(renamed),
         () => Err(Error::input(format!("the name `{name}` is taken, and a name never moves"))
             .hint("choose another with --name")),
     }

@@ -1,35 +1,10 @@
 //! Baselines: closed runs under a name that never moves, with a signed disposition.
 
-use super::{Key, Ledger, Record, Writer, name_number};
+use super::{Key, Ledger, Writer, name_number};
 use crate::error::{Error, Result};
-use crate::evidence::{Disposition, Identity};
-use crate::proof::{Entry, Kind, RunId};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-/// It is stored in the clear and goes into bundles, so its words are the signer's own and quote no case.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Baseline {
-    pub name: String,
-    pub runs: Vec<FrozenRun>,
-    pub disposition: Disposition,
-    pub caveats: Vec<String>,
-    /// The narrow question that the runs can answer.
-    pub question: Option<String>,
-    /// The gate, experiment or repair that the result supports.
-    pub decision: Option<String>,
-    /// The name of the baseline that this one corrects.
-    pub supersedes: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct FrozenRun {
-    pub id: RunId,
-    pub name: String,
-    pub identity: Identity,
-    /// What `check` found when the run was frozen.
-    pub failures: Vec<String>,
-}
+use crate::evidence::Baseline;
+use crate::proof::{Entry, Kind};
+use crate::verify::Record;
 
 #[derive(Debug, Clone)]
 pub struct StoredBaseline {

@@ -4,6 +4,7 @@ use crate::error::{At, Error, Result};
 use crate::privacy::{Identities, generate_identity};
 use crate::proof::{PublicKey, Signer};
 use crate::store::write_private;
+use crate::verify::{Trust, parse_keys};
 use std::path::{Path, PathBuf};
 
 /// Where keys, trusted keys and remembered checkpoints are kept.
@@ -104,6 +105,15 @@ impl Home {
         read(&path)?.map_or(Ok(Vec::new()), |text| parse_keys(&text).at(path.display()))
     }
 
+    /// The key that this machine holds, and those that it has trusted.
+    pub(crate) fn trust(&self) -> Result<Trust> {
+        let mut keys = self.trusted()?;
+        if let Some(signer) = self.signer()? {
+            keys.push(signer.public().clone());
+        }
+        Ok(Trust::from(keys))
+    }
+
     pub(crate) fn set_trusted(&self, keys: &[PublicKey]) -> Result<()> {
         write_private(
             &self.path("trusted"),
@@ -134,41 +144,4 @@ impl Home {
 
 fn read(path: &Path) -> Result<Option<String>> {
     path.exists().then(|| std::fs::read_to_string(path).at(path.display())).transpose()
-}
-
-fn parse_keys(text: &str) -> Result<Vec<PublicKey>> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::parse).collect()
-}
-
-/// The keys that a verifier accepts. A key found inside the thing being verified is never among them.
-#[derive(Debug, Clone, Default)]
-pub struct Trust {
-    keys: Vec<PublicKey>,
-}
-
-impl Trust {
-    /// The key that this machine holds, and those that it has trusted.
-    pub fn of(home: &Home) -> Result<Self> {
-        let mut keys = home.trusted()?;
-        keys.extend(home.signer()?.map(|signer| signer.public().clone()));
-        Ok(Self { keys })
-    }
-
-    /// Also accepts the public keys in `text`, one a line.
-    pub fn add(&mut self, text: &str) -> Result<()> {
-        let keys = parse_keys(text)?;
-        if keys.is_empty() {
-            return Err(Error::input("it holds no public key"));
-        }
-        self.keys.extend(keys);
-        Ok(())
-    }
-
-    pub(crate) fn keys(&self) -> &[PublicKey] {
-        &self.keys
-    }
-
-    pub(crate) fn accepts(&self, key: &PublicKey) -> bool {
-        self.keys.iter().any(|trusted| trusted.is(key))
-    }
 }

@@ -3,7 +3,7 @@
 use super::draft::{ActivePolicy, Draft};
 use super::runs::Numbering;
 use crate::error::{Error, Result};
-use crate::evidence::{CaseDigests, Event, Item, Label, Manifest, Profiler, conceal, is_local, json};
+use crate::evidence::{CaseDigests, Event, Item, Label, Manifest, Profiler, json};
 use crate::privacy::Mask;
 use crate::proof::{Kind, RunId};
 use rayon::prelude::*;
@@ -42,15 +42,11 @@ impl OpenRun {
         let prepare = |item: &mut Item| {
             // A server may call its model by a path, which would keep every response out of a bundle.
             if let (Event::Response(response), None) = (&mut item.event, &item.line) {
-                response
-                    .observed
-                    .values_mut()
-                    .filter(|value| is_local(value))
-                    .for_each(|value| drop(conceal(None, value, true)));
+                response.observed.values_mut().filter(|value| value.is_local()).for_each(|value| drop(value.conceal()));
             }
             let drafts = self.drafts(item)?;
             let digests =
-                if let Event::Response(response) = &item.event { Some(Profiler::sight(response)) } else { None };
+                if let Event::Response(response) = &item.event { Some(CaseDigests::of(response)) } else { None };
             // The bulk of the item is freed here, on many threads.
             match &mut item.event {
                 Event::Response(response) => {
@@ -99,7 +95,9 @@ impl OpenRun {
         match &item.event {
             Event::Manifest(manifest) => {
                 let mut skeleton = manifest.clone();
-                let (wording, site) = skeleton.conceal();
+                let originals = skeleton.conceal(rand::random);
+                let wording: Vec<_> = originals.wording.into_values().collect();
+                let site: Vec<_> = originals.local.into_values().collect();
                 for (kind, values) in
                     [(Kind::WORDING, wording), (Kind::SITE, site)].into_iter().filter(|(_, values)| !values.is_empty())
                 {
@@ -114,8 +112,7 @@ impl OpenRun {
                 }
             }
             Event::Grade(grade) => {
-                let has_text =
-                    grade.extracted.is_some() || grade.reason.is_some() || has_unknown_keys(item, &GRADE_KEYS);
+                let has_text = grade.has_text() || has_unknown_keys(item, &GRADE_KEYS);
                 if has_text {
                     add(Kind::GRADE_DETAIL, &whole())?;
                 }

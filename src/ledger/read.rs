@@ -3,52 +3,18 @@
 use super::state::{self, AtCommit, State};
 use super::{Key, Ledger};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Absence, json};
+use crate::evidence::Absence;
+use crate::parallel;
 use crate::privacy::DataKey;
 use crate::proof::merkle::sha256;
-use crate::proof::{Commit, Entry, Hash, Kind, Tip, body, control};
-use rayon::prelude::*;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use crate::proof::{Commit, Entry, Kind, Tip, control};
+use crate::verify::Record;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
 /// How many stored bytes of bodies are in memory at a time, unless one commit is larger.
 const BATCH_BYTES: u64 = 2 << 20;
-
-/// An entry with its body, decrypted but still salted and packed.
-#[derive(Debug, Clone)]
-pub struct Record {
-    pub entry: Entry,
-    pub leaf: Hash,
-    pub body: Result<Vec<u8>, Absence>,
-}
-
-impl Record {
-    /// None if the body is absent.
-    pub fn content(&self) -> Result<Option<Vec<u8>>> {
-        self.body.as_ref().ok().map(|body| body::unpack(body).at(self)).transpose()
-    }
-
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        json::parse(&body::unpack(self.present()?).at(self)?).map_err(|error| Error::failed(error).at(self))
-    }
-
-    pub fn control<T: Serialize + DeserializeOwned>(&self) -> Result<T> {
-        control::decode(self.present()?).at(self)
-    }
-
-    fn present(&self) -> Result<&[u8]> {
-        self.body.as_deref().map_err(|why| Error::unestablished(format!("{self} is {}", why.name())))
-    }
-}
-
-impl std::fmt::Display for Record {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "record {}", self.entry.index)
-    }
-}
 
 pub type Filter<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
 
@@ -69,7 +35,7 @@ impl Ledger {
             if fronts.is_empty() {
                 return Err(state::missing(store, next));
             }
-            for parsed in in_parallel(&fronts, fronts.iter().map(Vec::len).sum(), |front| Commit::parse(front)) {
+            for parsed in parallel::map(&fronts, fronts.iter().map(Vec::len).sum(), |front| Commit::parse(front)) {
                 let commit = parsed.map_err(|error| error.at(store.place(next)))?;
                 if commit.header.first != next {
                     return Err(state::missing(store, next));
@@ -112,7 +78,7 @@ impl Ledger {
     fn signed_commits(&self, ranges: Vec<Range<u64>>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
         for range in ranges {
             self.walk(range, &mut |commits| {
-                let checks = in_parallel(commits, commits.len() << 12, |commit| {
+                let checks = parallel::map(commits, commits.len() << 12, |commit| {
                     self.state.require_authorised(&*self.store, commit)
                 });
                 checks.into_iter().collect::<Result<()>>().and_then(|()| visit(commits))
@@ -167,7 +133,7 @@ impl Ledger {
             let leaf = commit.leaves[(entry.index - commit.header.first) as usize];
             Ok(Record { entry: (*entry).clone(), leaf, body })
         };
-        in_parallel(wanted, stored.len(), record).into_iter().collect::<Result<_>>().at_commit(&*self.store, commit)
+        parallel::map(wanted, stored.len(), record).into_iter().collect::<Result<_>>().at_commit(&*self.store, commit)
     }
 
     /// All the records under `key` that pass `filter`.
@@ -266,9 +232,4 @@ fn is_under(entry: &Entry, key: Key) -> bool {
         Key::Kind(kind) => entry.kind == kind,
         Key::Subject(kind, subject) => entry.kind == kind && entry.subject == Some(subject),
     }
-}
-
-/// Maps on all cores, unless there are too few `bytes` of work to be worth waking them.
-pub fn in_parallel<T: Sync, U: Send>(items: &[T], bytes: usize, map: impl Fn(&T) -> U + Sync + Send) -> Vec<U> {
-    if bytes < 1 << 16 { items.iter().map(map).collect() } else { items.par_iter().map(map).collect() }
 }

@@ -1,77 +1,12 @@
 //! Runs in a ledger: how they open, how they are found, and how they are read back.
 
 use super::read::Filter;
-use super::{Key, Ledger, Record, RecordDecoder};
+use super::{Key, Ledger};
 use crate::error::{Error, Result};
-use crate::evidence::{Detail, Digest, Run, Sink, Source};
+use crate::evidence::{Detail, Digest, KeepText, Provenance, Run, RunHeader, RunOrigin, Sink, Source};
 use crate::proof::{Entry, Kind, RunId, RunTally, control};
-use schemars::JsonSchema;
+use crate::verify::{Record, RecordDecoder};
 use serde::{Deserialize, Serialize};
-
-/// How a run came into the ledger.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum RunOrigin {
-    Imported,
-    Appended,
-    Recorded,
-    Ran,
-    Replayed,
-    Regraded,
-}
-
-impl RunOrigin {
-    pub fn name(self) -> &'static str {
-        ["imported", "appended", "recorded", "ran", "replayed", "regraded"][self as usize]
-    }
-}
-
-/// The first record of a run. It is never encrypted or erased, so it holds no text but the name.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RunHeader {
-    pub name: String,
-    pub how: RunOrigin,
-    pub format: String,
-    /// The version of evl that wrote the run.
-    pub writer: String,
-    /// The SHA-256 of each file that it was read from.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<Digest>,
-    /// The runs whose cases this one repeats, under the same tasks and ids. Erasing a case there erases it here.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub parents: Vec<RunId>,
-    /// The SHA-256 of the bundle that the parent was read from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bundle: Option<Digest>,
-}
-
-impl RunHeader {
-    pub fn new(name: &str, how: RunOrigin, format: &str) -> Self {
-        let writer = env!("CARGO_PKG_VERSION").into();
-        Self {
-            name: name.into(),
-            how,
-            format: format.into(),
-            writer,
-            sources: Vec::new(),
-            parents: Vec::new(),
-            bundle: None,
-        }
-    }
-}
-
-impl RunId {
-    pub fn derived<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
-        let digest = Digest::of_parts(parts);
-        Self(std::array::from_fn(|at| digest.0[at]))
-    }
-
-    /// The same files give the same id, whatever they are called and wherever they lie.
-    pub fn of_files(digests: &[Digest], part: Option<&str>) -> Self {
-        let sorted: std::collections::BTreeSet<_> = digests.iter().collect();
-        Self::derived(sorted.into_iter().map(|digest| &digest.0[..]).chain(part.map(str::as_bytes)))
-    }
-}
 
 /// The subject under which a run or a baseline is found by name.
 pub fn name_number(name: &str) -> u64 {
@@ -116,7 +51,8 @@ pub struct StoredRun<'a> {
 impl Ledger {
     /// Reads a run by its name, or by at least six characters of its id.
     pub fn load(&self, run: &str) -> Result<Run> {
-        Run::load(&self.find_run(run)?.ok_or_else(|| Error::input(format!("the ledger has no run `{run}`")))?)
+        let stored = self.find_run(run)?.ok_or_else(|| Error::input(format!("the ledger has no run `{run}`")))?;
+        crate::grade::load(&stored, KeepText::Examples)
     }
 
     fn stored(&self, record: Record) -> Result<StoredRun<'_>> {
@@ -212,6 +148,20 @@ impl StoredRun<'_> {
         Ok(records.iter().map(Record::json::<Vec<Digest>>).collect::<Result<Vec<_>>>()?.concat())
     }
 
+    pub fn provenance(&self) -> Result<Provenance> {
+        let mut signers = Vec::new();
+        self.ledger.commits(Some(Key::Run(self.id)), &mut |commits| {
+            for commit in commits {
+                let is_own = |entry: &Entry| entry.run == Some(self.id) && entry.kind.shapes_run();
+                if !signers.contains(&commit.author()) && commit.entries.iter().any(is_own) {
+                    signers.push(commit.author());
+                }
+            }
+            Ok(())
+        })?;
+        Provenance::new(self.id, &self.entry, &signers, self.ledger.authority())
+    }
+
     pub fn policy_index(&self) -> Result<u64> {
         self.entry.policy.ok_or_else(|| Error::failed(format!("record {}: the run has no policy", self.entry.index)))
     }
@@ -236,6 +186,36 @@ impl StoredRun<'_> {
                 .hint("run `evl verify`")),
             false => Ok(()),
         }
+    }
+}
+
+/// A run that keeps its ledger open, so that it can be read again later.
+#[derive(Clone)]
+pub struct SharedRun {
+    ledger: std::sync::Arc<Ledger>,
+    id: RunId,
+    opening: RunHeader,
+    entry: Entry,
+}
+
+impl SharedRun {
+    /// `run` must have been found in `ledger`.
+    pub fn new(ledger: &std::sync::Arc<Ledger>, run: StoredRun) -> Self {
+        Self { ledger: ledger.clone(), id: run.id, opening: run.opening, entry: run.entry }
+    }
+
+    pub fn stored(&self) -> StoredRun<'_> {
+        StoredRun { ledger: &self.ledger, id: self.id, opening: self.opening.clone(), entry: self.entry.clone() }
+    }
+}
+
+impl Source for SharedRun {
+    fn name(&self) -> &str {
+        &self.opening.name
+    }
+
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
+        self.stored().stream(want, sink)
     }
 }
 

@@ -53,7 +53,7 @@ impl Bench {
     }
 
     fn verify(&self) -> Verification {
-        let (mut report, trust) = (Verification::of("simulated"), Trust::of(&self.home).unwrap());
+        let (mut report, trust) = (Verification::of("simulated"), self.home.trust().unwrap());
         let outcome = self
             .ledger()
             .and_then(|ledger| ledger.existing(&Location::Folder("".into()))?.verify_all(&trust, None, &mut report));
@@ -97,7 +97,7 @@ fn append_case(appender: &mut Appender, case: u32) -> Result<Vec<u64>> {
         "x".repeat(600)
     );
     let grade = format!(r#"{{"kind":"grade","task":"t","case":{case},"metric":"m","score":1}}"#);
-    appender.append_items(
+    appender.append(
         [response, grade].map(|line| ("r".into(), crate::import::parse_line(line.as_bytes()).unwrap().1)).into(),
     )
 }

@@ -1,11 +1,11 @@
 //! Checks every stored byte outside the index. It needs no secret key, and believes no index or cache.
 
-use super::read::in_parallel;
 use super::state::AtCommit;
-use super::{Home, Ledger, Trust};
+use super::{Home, Ledger};
 use crate::error::{At, Error, Fault, Result};
 use crate::proof::{Checkpoint, Commit, Kind, RunBook, control};
 use crate::store::Location;
+use crate::verify::Trust;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -217,7 +217,7 @@ impl Ledger {
             };
             let windows = self.store.read_many(&commits.iter().map(small_bodies).collect::<Vec<_>>())?;
             let work: Vec<_> = commits.iter().zip(&windows).collect();
-            let checked = in_parallel(&work, bytes, |(commit, window)| self.check_commit(commit, window));
+            let checked = crate::parallel::map(&work, bytes, |(commit, window)| self.check_commit(commit, window));
             for (commit, closes) in commits.iter().zip(checked) {
                 let mut closes = closes?.into_iter();
                 for (entry, leaf) in commit.entries.iter().zip(&commit.leaves) {
@@ -257,14 +257,5 @@ impl Ledger {
         }
         crate::progress::advance(commit.header.frame_bytes());
         Ok(closes)
-    }
-
-    /// Why this ledger cannot be relied on without a full verification failing too.
-    pub(crate) fn objections(&self, trust: &Trust) -> Result<Vec<String>> {
-        let untrusted = self.authority().root().filter(|root| !trust.accepts(&root.key));
-        let untrusted = untrusted
-            .map(|root| format!("the ledger's first owner, {}, is not trusted; pass --trust KEY", root.key.name()));
-        let headless = (!self.state.has_head).then(|| "the ledger's head is missing".to_owned());
-        Ok([untrusted, headless, self.rollback()?].into_iter().flatten().collect())
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 /// What stands in place of a secret.
-pub const REDACTED: &str = "[redacted]";
+pub use crate::evidence::REDACTED;
 
 /// Where the text comes from, which decides how much doubt a named value gets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -90,6 +90,11 @@ impl Kind {
         self.0 < 32
     }
 
+    /// Part of a run, or the record that closes it.
+    pub fn shapes_run(self) -> bool {
+        self.is_part_of_run() || self == Self::CLOSE
+    }
+
     /// Never encrypted and never erased.
     pub fn is_control(self) -> bool {
         self.0 >= 64

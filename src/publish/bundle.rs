@@ -5,10 +5,10 @@ use super::attestation::Claims;
 use super::excerpt::Excerpt;
 use crate::audit;
 use crate::error::{At, Error, Result};
-use crate::evidence::{Absence, Detail, Digest, Run, Sink, Source};
-use crate::grade::Mapping;
-use crate::ledger::{Baseline, Record, RecordDecoder, RunHeader, Trust, Verification, VerifyStatus};
+use crate::evidence::{Absence, Baseline, Detail, Digest, RunHeader, Sink, Source};
+use crate::ledger::{Verification, VerifyStatus};
 use crate::proof::{Authority, Checkpoint, Entry, Kind, RunBook, RunId, control};
+use crate::verify::{Record, RecordDecoder, Trust};
 use crate::words::count;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -37,6 +37,7 @@ pub struct BundledRun {
     pub id: RunId,
     pub opening: RunHeader,
     pub entry: Entry,
+    pub provenance: crate::evidence::Provenance,
 }
 
 impl Bundle {
@@ -223,6 +224,8 @@ impl Bundle {
             self.openings.get(&id).cloned().map(|(opening, entry)| BundledRun {
                 bundle: self.clone(),
                 id,
+                provenance: crate::evidence::Provenance::new(id, &entry, &[entry.author], &self.authority)
+                    .expect("checked"),
                 opening,
                 entry,
             })
@@ -233,7 +236,7 @@ impl Bundle {
 
 impl BundledRun {
     fn recompute(&self, report: &mut Verification) -> Result<()> {
-        let (run, name) = (Run::load_keeping(self, 0)?, &self.opening.name);
+        let (run, name) = (crate::grade::load(self, crate::evidence::KeepText::Nothing)?, &self.opening.name);
         let (check, frozen) =
             (audit::check(&run), self.bundle.baseline.runs.iter().find(|frozen| frozen.id == self.id));
         if frozen.is_some_and(|frozen| frozen.identity != check.identity) && check.cases.erased == 0 {
@@ -258,20 +261,26 @@ impl BundledRun {
             (followed + unchecked.len() == 0).then(|| format!("not checked: {name} has no score left to check")),
         );
         let lacking = run.all_cases().filter(|(_, case)| case.absence.is_some()).count();
-        let mapping = Mapping::of(&run, self)?;
-        match &mapping {
-            Ok(Mapping { reproduced, unchecked, .. }) => {
+        let mut counts = crate::evidence::GradeCounts::default();
+        let mut is_contradicted = false;
+        for check in run.grade_checks.values().flat_map(|checks| checks.values()) {
+            counts += check.counts();
+            is_contradicted |=
+                check.contradicted() > 0 && check.grader() == Some(crate::evidence::GraderOrigin::Declared);
+        }
+        match crate::grade::Regrade::of(&run) {
+            Ok(regrade) => {
                 claims.proved.push(format!(
-                    "the grades of {name} follow from its responses, by built-in graders ({reproduced} checked)"
+                    "the grades of {name} follow from its responses, by built-in graders ({} checked)",
+                    counts.reproduced
                 ));
-                claims.not_proved.extend((*unchecked > 0).then(|| {
-                    format!("not checked: {} of {name}, with no output as it was graded", count(*unchecked, "grade"))
-                }));
+                if !regrade.covers_every_grade {
+                    claims.not_proved.push(format!("not checked: {} of {name}", count(counts.unchecked, "grade")));
+                }
             }
-            Err(mismatch) if lacking < run.all_cases().count() => claims.not_proved.push(format!(
-                "not checked: that the grades of {name} follow from its responses, because {}",
-                mismatch.why
-            )),
+            Err(why) if lacking < run.all_cases().count() => claims
+                .not_proved
+                .push(format!("not checked: that the grades of {name} follow from its responses, because {why}")),
             Err(_) => {}
         }
         claims.not_proved.extend((lacking > 0).then(|| {
@@ -286,8 +295,11 @@ impl BundledRun {
             report
                 .add(Error::failed(format!("in {name}, the score of {} does not follow from its grades", score.task)));
         }
-        if let Some(mismatch) = mapping.err().filter(|mismatch| mismatch.is_contradiction) {
-            report.add(Error::failed(format!("in {name}, {}", mismatch.why)));
+        if is_contradicted {
+            report.add(Error::failed(format!(
+                "in {name}, the built-in graders give {} grade(s) otherwise than recorded",
+                counts.contradicted
+            )));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::document::{Block, markup};
 use super::page::{Card, Panel, bounded, link, page};
 use crate::audit::{Comparison, Diagnosis, Example, Side};
-use crate::words::{interval, number, setting, signed};
+use crate::words::{interval, number, signed};
 use maud::{Markup, html};
 use rayon::prelude::*;
 use similar::{ChangeTag, TextDiff};
@@ -26,7 +26,7 @@ pub fn diagnosis_page(diagnosis: &Diagnosis, standing: &[String]) -> String {
                     note.into(),
                 ];
                 let scope = scope.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
-                let shown = |value| crate::words::clip(&setting(value), 400);
+                let shown = |value: &crate::evidence::Setting| crate::words::clip(&value.to_string(), 400);
                 [
                     format!("{}.{}", report.layer, change.field),
                     shown(&change.a),

@@ -2,7 +2,7 @@
 
 use crate::audit::Check;
 use crate::error::{At, Error, Result};
-use crate::evidence::{Case, Digest, Grade, NOT_OBSERVABLE, Run, Text, Trial, json};
+use crate::evidence::{Case, Digest, Mark, Run, Setting, Trial, json};
 use serde_json::{Value, json};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,14 +11,16 @@ const VERSION: &str = "0.3.0";
 
 /// Writes the aggregate file and the per-case file in the layout of a data store, and returns their paths.
 pub fn write_every_eval_ever(run: &Run, check: &Check, organization: &str, folder: &Path) -> Result<[PathBuf; 2]> {
-    let texts = |case: &Case| case.outputs().all(|output| output.is_whole) && case.absence.is_none();
+    let texts = |case: &Case| case.text.is_some() && case.absence.is_none();
     if run.absent_header.is_some() || !run.absent_cases.is_empty() || !run.all_cases().all(|(_, case)| texts(case)) {
         return Err(Error::unestablished("some of the run's text is locked, withheld, erased or too large to convert")
             .hint("`evl export RUN` prints what can be read"));
     }
     let settings = run.settings(run.task_names_or_blank().next().unwrap_or_default());
-    let known = |value: Option<&Value>| {
-        value.filter(|value| *value != NOT_OBSERVABLE).map_or("unknown".into(), |value| json::text(value).into_owned())
+    let known = |value: Option<&Setting>| {
+        value
+            .filter(|value| **value != Setting::NotObservable)
+            .map_or("unknown".into(), |value| json::text(&value.to_json()).into_owned())
     };
     let model = known(settings.model.get("id"));
     let (developer, name) = model.rsplit_once('/').unwrap_or(("unknown", &model));
@@ -45,8 +47,9 @@ pub fn write_every_eval_ever(run: &Run, check: &Check, organization: &str, folde
     let result = |score: &crate::audit::Score| {
         let decoding = run.settings(&score.task).decoding;
         let arguments = ["temperature", "top_p", "top_k", "max_tokens"].into_iter();
-        let arguments = arguments
-            .filter_map(|name| Some((name.to_owned(), decoding.get(name).filter(|value| value.is_number())?.clone())));
+        let arguments = arguments.filter_map(|name| {
+            Some((name.to_owned(), decoding.get(name)?.known().filter(|value| value.is_number())?.clone()))
+        });
         let mut uncertainty = json!({});
         score.stderr.into_iter().for_each(|stderr| uncertainty["standard_error"] = json!({"value": stderr}));
         Some(score.cases.size())
@@ -80,9 +83,10 @@ pub fn write_every_eval_ever(run: &Run, check: &Check, organization: &str, folde
 }
 
 /// None for a grade with no score, which the schema cannot hold.
-fn sample(task: &str, case: &Case, trial: &Trial, grade: &Grade) -> Option<Value> {
-    let (content, score) = (case.content.as_deref(), grade.score?);
-    let text = |text: Option<&Text>| text.map(|text| text.text.clone());
+fn sample(task: &str, case: &Case, trial: &Trial, grade: &Mark) -> Option<Value> {
+    let score = grade.score?;
+    let asked = case.asked();
+    let said = case.trial_text(trial);
     let answer = |extracted| json!({"turn_idx": 0, "source": "output.raw", "extracted_value": extracted, "extraction_method": grade.metric, "is_terminal": true});
     Some(json!({
         "schema_version": VERSION,
@@ -91,14 +95,14 @@ fn sample(task: &str, case: &Case, trial: &Trial, grade: &Grade) -> Option<Value
         "sample_id": case.id,
         "interaction_type": "single_turn",
         "input": {
-            "raw": content.map_or("", |content| content.shown()),
-            "formatted": text(content.and_then(|content| content.prompt.as_ref())),
-            "reference": Vec::from_iter(text(content.and_then(|content| content.target.as_ref()))),
+            "raw": asked.map_or("", |asked| asked.shown()),
+            "formatted": asked.and_then(|asked| asked.prompt.as_ref()),
+            "reference": Vec::from_iter(asked.and_then(|asked| asked.target.as_ref())),
         },
-        "output": {"raw": Vec::from_iter(text(trial.output.as_ref()))},
-        "answer_attribution": Vec::from_iter(grade.extracted.as_ref().map(answer)),
+        "output": {"raw": Vec::from_iter(said.and_then(|said| said.output.as_ref()))},
+        "answer_attribution": Vec::from_iter(said.and_then(|said| said.grade(&grade.metric)?.extracted.as_ref()).map(answer)),
         "evaluation": {"score": score, "is_correct": score >= 1.0},
-        "error": trial.error.as_ref().or(trial.error_class.as_ref()),
+        "error": said.and_then(|said| said.error.as_deref()).or(trial.error_class.as_deref()),
     }))
 }
 

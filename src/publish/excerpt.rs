@@ -2,9 +2,9 @@
 
 use crate::error::{Error, Result};
 use crate::evidence::Absence;
-use crate::ledger::Record;
 use crate::proof::merkle::{self, Frontier, Hash};
 use crate::proof::{Checkpoint, Commit, Entry, control};
+use crate::verify::Record;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 

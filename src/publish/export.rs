@@ -5,10 +5,11 @@ use super::attestation::{Claims, Statement};
 use super::excerpt::Excerpt;
 use super::{Bundle, Report, Subject};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Absence, Digest, Event, Run, json};
-use crate::ledger::{Draft, Key, Ledger, Record, StoredBaseline, Verification, Writer};
+use crate::evidence::{Absence, Digest, Event, json};
+use crate::ledger::{Draft, Key, Ledger, StoredBaseline, Verification, Writer};
 use crate::privacy::Policy;
 use crate::proof::{Checkpoint, Entry, Kind, RunId, control};
+use crate::verify::Record;
 use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -84,7 +85,12 @@ pub fn write_bundle(
     let bundle = Arc::new(Bundle::read(file.path(), claims.clone(), &mut checked)?);
     let subjects = bundle
         .runs()
-        .map(|run| Subject::signed(Run::load_keeping(&run, Run::WHOLE_TEXT_BYTES)?, &run.entry, bundle.authority()))
+        .map(|run| {
+            Ok(Subject {
+                run: crate::grade::load(&run, crate::evidence::KeepText::Everything)?,
+                provenance: Some(run.provenance),
+            })
+        })
         .collect::<Result<Vec<_>>>()?;
     let report = Report::new(&subjects, Some(baseline), Some(claims.other_attempts), seed);
     file.rewind()?;

@@ -5,10 +5,7 @@ mod sections;
 use super::document::{self, Block};
 use super::page::{Card, Panel, bounded, page};
 use crate::audit::{self, Check, case_score, has_failed};
-use crate::error::Result;
-use crate::evidence::{Case, Digest, Disposition, Metric, Run};
-use crate::ledger::Baseline;
-use crate::proof::{Authority, Entry};
+use crate::evidence::{Baseline, Case, Digest, Disposition, Metric, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,23 +21,7 @@ const CLAIM_BOUNDARY: [&str; 4] = [
 pub struct Subject {
     pub run: Run,
     /// Who recorded it and when; None for files that are in no ledger.
-    pub provenance: Option<String>,
-}
-
-impl Subject {
-    /// `opened` is the entry of the run's first record.
-    pub fn signed(run: Run, opened: &Entry, authority: &Authority) -> Result<Self> {
-        let (author, id) =
-            (&authority.member(opened.author)?.name, opened.run.map(|id| id.short()).unwrap_or_default());
-        Ok(Self {
-            run,
-            provenance: Some(format!(
-                "Run {id}, signed by {author} and dated {} by their own clock; tagged {}.",
-                crate::words::time(opened.time),
-                opened.tags
-            )),
-        })
-    }
+    pub provenance: Option<crate::evidence::Provenance>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -174,9 +155,10 @@ fn scored_cases(run: &Run) -> impl Iterator<Item = (&str, &Case, Option<Metric>)
 impl RunReport {
     fn new(Subject { run, provenance }: &Subject, mut check: Check, seed: u64) -> Self {
         for field in &mut check.fields {
-            field.value = field.value.take().map(|value| {
-                if crate::evidence::is_local(&value) { "(a local path or address)".into() } else { value }
-            });
+            field.value = field
+                .value
+                .take()
+                .map(|value| if value.is_local() { "(a local path or address)".into() } else { value });
         }
         check.sent.clear();
         let trials = || run.all_cases().flat_map(|(_, case)| &case.trials);
@@ -208,13 +190,25 @@ impl RunReport {
             task: task.to_string(),
             case: case.id.clone(),
             score: metric_score(case, metric),
-            input: case.content.as_ref().map(|content| bounded(content.shown())),
-            target: case.content.as_ref().and_then(|content| Some(bounded(&content.target.as_ref()?.text))),
-            output: case.outputs().next().map(|output| bounded(&output.text)),
+            input: case.asked().map(|asked| bounded(asked.shown())),
+            target: case.asked().and_then(|asked| Some(bounded(asked.target.as_ref()?))),
+            output: case
+                .trials
+                .iter()
+                .filter(|trial| trial.error_class.is_none())
+                .find_map(|trial| Some(bounded(case.trial_text(trial)?.output.as_ref()?))),
         };
         Self {
             samples: drawn.iter().take(SAMPLE_SIZE).map(sampled).collect(),
-            provenance: provenance.clone(),
+            provenance: provenance.as_ref().map(|signed| {
+                format!(
+                    "Run {}, signed by {} and dated {} by their own clock; tagged {}.",
+                    signed.id.short(),
+                    signed.authors.join(", "),
+                    crate::words::time(signed.opened),
+                    signed.tags
+                )
+            }),
             check,
             spent,
             labelled,
@@ -244,24 +238,23 @@ fn card(group: String, case: &Case, metric: Option<&Metric>) -> Card {
         .map(|(_, tag)| tag)
         .chain(case.absence.map(|why| why.name()))
         .chain(case.labels.last().map(|label| label.label.name()));
-    let mut panels = Vec::from_iter(
-        case.content.as_ref().and_then(|content| Some(Panel::of("Target", &content.target.as_ref()?.text))),
-    );
+    let mut panels = Vec::from_iter(case.asked().and_then(|asked| Some(Panel::of("Target", asked.target.as_ref()?))));
     for trial in &case.trials {
         let (grade, which) =
             (grade(trial), if case.trials.len() > 1 { format!("Trial {}", trial.number) } else { "Output".into() });
-        let text = trial
-            .output
-            .as_ref()
-            .map(|output| output.text.as_str())
-            .or(trial.error.as_deref())
-            .or(trial.error_class.as_deref());
+        let said = case.trial_text(trial);
+        let text =
+            said.and_then(|said| said.output.as_deref().or(said.error.as_deref())).or(trial.error_class.as_deref());
         let caption = format!(
             "{which} · recorded score {}",
             grade.as_ref().and_then(|grade| grade.score).map_or("none".into(), |score| score.to_string())
         );
         panels.push(Panel::of(caption, text.unwrap_or(case.absence.map_or("not kept", |why| why.name()))));
-        panels.extend(grade.and_then(|grade| grade.reason).map(|reason| Panel::of("Grader's reason", &reason)));
+        panels.extend(
+            said.zip(metric)
+                .and_then(|(said, metric)| said.grade(&metric.name)?.reason.as_ref())
+                .map(|reason| Panel::of("Grader's reason", reason)),
+        );
     }
     let label = |label: &crate::evidence::Label| {
         Panel::of(
@@ -275,7 +268,7 @@ fn card(group: String, case: &Case, metric: Option<&Metric>) -> Card {
         group,
         id: case.id.clone(),
         tags: tags.map(Into::into).collect(),
-        question: bounded(case.content.as_ref().map_or("", |content| content.shown())),
+        question: bounded(case.asked().map_or("", |asked| asked.shown())),
         panels,
     }
 }

@@ -3,8 +3,8 @@
 use super::plan::{Job, Plan};
 use super::record::Asked;
 use crate::error::{Error, Result};
-use crate::evidence::{Digest, Event, Item, Layer, Manifest, Response, Run, Status, json};
-use crate::ledger::{Appender, RunHeader};
+use crate::evidence::{Digest, Event, Item, Layer, Manifest, Response, Run, RunHeader, Status, json};
+use crate::ledger::Appender;
 use crate::proof::RunId;
 use crate::wire::{Captured, Client, Probe};
 use futures_util::{StreamExt, stream};
@@ -21,7 +21,7 @@ pub struct Execution<'a> {
     pub plan: &'a Plan,
     pub destination: &'a Destination,
     pub opening: RunHeader,
-    pub may_rename: bool,
+    pub naming: crate::ledger::Naming,
 }
 
 impl Execution<'_> {
@@ -34,10 +34,9 @@ impl Execution<'_> {
             .flat_map(|(task, case)| case.trials.iter().map(move |trial| (task, case.id.as_str(), trial.number)))
             .collect();
         announce(done.len());
-        let name = appender.begin(id, self.opening.clone(), self.may_rename)?;
-        let mut write = |items: Vec<Item>| {
-            appender.append_items(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop)
-        };
+        let name = appender.begin(id, self.opening.clone(), self.naming)?;
+        let mut write =
+            |items: Vec<Item>| appender.append(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop);
         write(vec![Event::Manifest(Box::new(self.manifest())).into()])?;
         let trials = (1..=self.plan.trials).flat_map(|trial| self.plan.jobs.iter().map(move |job| (job, trial)));
         let left: Vec<_> = trials
@@ -69,7 +68,7 @@ impl Execution<'_> {
         loop {
             // The origin salts the id, which would otherwise be a digest of the cases' text.
             let id = RunId::derived([ledger.checkpoint().origin.as_bytes(), &plan.0, &attempt.to_be_bytes()]);
-            match ledger.run(id)?.map(|run| Run::load_keeping(&run, 0)).transpose()? {
+            match ledger.run(id)?.map(|run| Run::read(&run, crate::evidence::KeepText::Nothing)).transpose()? {
                 Some(run) if run.closed || run.absent_header.is_some() || !run.absent_cases.is_empty() => attempt += 1,
                 earlier => return Ok((id, earlier)),
             }
@@ -80,7 +79,7 @@ impl Execution<'_> {
         let (mut manifest, mut planned) = (self.plan.manifest.clone(), BTreeMap::<_, u64>::new());
         self.plan.jobs.iter().for_each(|job| *planned.entry(&job.case.task).or_default() += 1);
         manifest.tasks.retain(|task, _| planned.contains_key(task));
-        planned.iter().for_each(|(task, cases)| manifest.plan(task, *cases));
+        planned.iter().for_each(|(task, cases)| manifest.plan.set_size(task, *cases));
         let settings = &mut manifest.settings;
         settings.set_circumstance("harness_version", concat!("evl-", env!("CARGO_PKG_VERSION")));
         settings.set_circumstance("trials", self.plan.trials);

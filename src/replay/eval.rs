@@ -2,7 +2,7 @@
 
 use super::plan::{Job, Plan};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Fields, Layer, Manifest, Message, Response, json};
+use crate::evidence::{Layer, Manifest, Message, Response, SettingMap, json};
 use crate::grade::{Grader, GraderSet};
 use crate::import::read_text;
 use crate::import::sheet::{Layout, Row, plain_name};
@@ -26,7 +26,7 @@ pub struct Eval {
     messages: Messages,
     /// Sent with every request, such as `temperature` and `max_tokens`.
     #[serde(default)]
-    decoding: Fields,
+    decoding: SettingMap,
     graders: Vec<Grader>,
     trials: Option<std::num::NonZeroU32>,
 }

@@ -5,8 +5,8 @@ use super::plan::{Job, Plan};
 use crate::audit::stats::{self, Interval, Sample};
 use crate::audit::{Comparison, PairedScores, Pairing, case_score};
 use crate::error::{Error, Result};
-use crate::evidence::{Case, Detail, Event, Layer, Manifest, Response, Run, Source, TaskSpec};
-use crate::ledger::{Appender, RunHeader, RunOrigin};
+use crate::evidence::{Case, Detail, Event, Layer, Manifest, Response, Run, RunHeader, RunOrigin, Source, TaskSpec};
+use crate::ledger::Appender;
 use crate::proof::RunId;
 use crate::wire::Part;
 use schemars::JsonSchema;
@@ -279,7 +279,8 @@ impl<'a> Isolator<'a> {
             parents: self.ids.into(),
             ..RunHeader::new(&format!("{}~{suffix}", self.name), RunOrigin::Replayed, &plan.manifest.format)
         };
-        let (id, name) = Execution { plan: &plan, destination, opening, may_rename: true }.run(appender, |_| {})?;
+        let (id, name) = Execution { plan: &plan, destination, opening, naming: crate::ledger::Naming::MakeUnique }
+            .run(appender, |_| {})?;
         let answers = appender.writer()?.ledger().run(id)?.map(|run| answers_in(&run)).transpose()?;
         Ok((name, answers.unwrap_or_default()))
     }

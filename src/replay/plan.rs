@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::evidence::{
     Call, CaseRef, Detail, Event, Layer, Manifest, Response, Run, Settings, Source, Status, TaskSpec, json,
 };
-use crate::grade::{GraderSet, Mapping};
+use crate::grade::{GraderSet, Regrade};
 use crate::privacy::REDACTED;
 use crate::wire::{Dialect, Probe};
 use rand::prelude::*;
@@ -117,15 +117,15 @@ impl Plan {
                 why: case.absence.map_or(why, |why| format!("its text is {}", why.name())),
             })
         });
-        let mapping = Mapping::of(run, source)?;
+        let mapping = Regrade::of(run);
         let declared = |name| settings.values().filter_map(|settings| settings.circumstances.get(name)?.as_u64()).max();
         let concurrency = calls.values().map(|call| u64::from(call.in_flight)).max().or(declared("concurrency"));
         Ok(Self {
             skipped: skipped.collect(),
             manifest: manifest(run, mapping.is_ok()),
             jobs: jobs.into_iter().map(|(_, job)| job).collect(),
-            ungraded: mapping.as_ref().err().map(|mismatch| mismatch.why.clone()),
-            panels: mapping.map(|mapping| mapping.panels).unwrap_or_default(),
+            ungraded: mapping.as_ref().err().map(|mismatch| mismatch.to_string()),
+            panels: mapping.map(|mapping| mapping.graders).unwrap_or_default(),
             concurrency: concurrency.unwrap_or(1).clamp(1, 256) as usize,
             trials: 1,
         })
@@ -222,7 +222,7 @@ fn rebuilt(response: &Response, settings: &Settings) -> Result<Value, String> {
     let is_media = |turn: &crate::evidence::Message| {
         ["[image ", "[audio ", "[video ", "[document "].iter().any(|mark| json::text(&turn.content).contains(mark))
     };
-    if settings.messages.get("tools").is_some_and(|tools| *tools != json!([]))
+    if settings.messages.get("tools").is_some_and(|tools| !tools.is(json!([])))
         || response.messages.iter().any(|turn| turn.tool_calls.is_some() || is_media(turn))
     {
         return Err("it uses tools or media, which only a recorded call keeps in full".into());
@@ -230,24 +230,26 @@ fn rebuilt(response: &Response, settings: &Settings) -> Result<Value, String> {
     let system = settings
         .messages
         .get("system")
-        .filter(|system| system.is_string())
+        .filter(|system| system.as_str().is_some())
         .map(|system| json!({"role": "system", "content": system}));
     let mut body = match (&response.messages[..], &response.prompt, &response.input) {
-        ([_, ..], ..) => json!({"messages": response.messages}),
+        ([_, ..], ..) => {
+            json!({"messages": Vec::from_iter(response.messages.iter().map(crate::evidence::Message::as_sent))})
+        }
         (_, Some(prompt), _) => json!({"prompt": prompt}),
         (_, _, Some(input)) => {
             json!({"messages": system.into_iter().chain([json!({"role": "user", "content": input})]).collect::<Vec<_>>()})
         }
         _ => return Err("its request was not kept".into()),
     };
-    body["model"] = settings.model.get("id").cloned().unwrap_or_default();
+    body["model"] = json!(settings.model.get("id"));
     for (name, value) in settings.decoding.iter().filter(|(name, value)| {
-        !LOCAL.contains(&name.as_str()) && !name.starts_with("default.") && *name != "sent" && **value != json!([])
+        !LOCAL.contains(&name.as_str()) && !name.starts_with("default.") && *name != "sent" && !value.is(json!([]))
     }) {
-        if !SENDABLE.contains(&name.as_str()) || value.get("sha256").is_some() {
+        if !SENDABLE.contains(&name.as_str()) || value.is_concealed() {
             return Err(format!("its setting {name} cannot be sent as the harness sent it"));
         }
-        body[name] = value.clone();
+        body[name] = json!(value);
     }
     Ok(body)
 }

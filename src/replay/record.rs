@@ -2,7 +2,7 @@
 
 use super::Harness;
 use crate::error::{Error, Result};
-use crate::evidence::{Defect, Detail, Event, Fields, Item, Manifest, Source, Summary};
+use crate::evidence::{Defect, Detail, Event, Item, Manifest, SettingMap, Source, Summary};
 use crate::import::{self, HarnessRun, Hints};
 use crate::ledger::Appender;
 use crate::wire::{CallLog, Captured, Casebook, Joined, Keep, Listener, Probe, Proxy, Upstream};
@@ -29,7 +29,7 @@ pub(super) struct Asked {
 }
 
 impl Asked {
-    pub fn add(&mut self, observed: &Fields) {
+    pub fn add(&mut self, observed: &SettingMap) {
         if let Some(model) = observed.get("model.id").and_then(|model| model.as_str()) {
             *self.models.entry(model.into()).or_default() += 1;
         }
@@ -63,7 +63,7 @@ impl Recording {
         let credentials = self.upstream.credentials(None, None)?;
         let before = runtime.block_on(Probe::take(&self.upstream, &credentials, None));
         let mut write = |items: Vec<Item>| {
-            appender.append_items(items.into_iter().map(|item| (self.name.clone(), item)).collect()).map(drop)
+            appender.append(items.into_iter().map(|item| (self.name.clone(), item)).collect()).map(drop)
         };
         write(vec![Event::Manifest(Box::new(self.circumstances())).into()])?;
 

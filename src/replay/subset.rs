@@ -20,10 +20,10 @@ impl Source for Subset<'_> {
         self.whole.stream(want, &mut |mut items| {
             items.retain_mut(|item| match &mut item.event {
                 Event::Manifest(manifest) => {
-                    manifest.settings.task.remove("planned");
+                    manifest.plan = Default::default();
                     manifest.tasks.retain(|task, _| planned.contains_key(task.as_str()));
                     manifest.suites.clear();
-                    planned.iter().for_each(|(task, cases)| manifest.plan(task, *cases));
+                    planned.iter().for_each(|(task, cases)| manifest.plan.set_size(task, *cases));
                     true
                 }
                 // Headlines and digests are of the whole.

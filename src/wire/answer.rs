@@ -85,7 +85,7 @@ impl Dialect {
         } else {
             response
                 .observed
-                .extend(answer.observed.into_iter().chain(served).map(|(path, value)| (path.into(), value)));
+                .extend(answer.observed.into_iter().chain(served).map(|(path, value)| (path.into(), value.into())));
         }
         let tool = |(name, arguments): &(String, String)| json!({"name": name, "arguments": json::value(arguments.as_bytes()).unwrap_or_else(|_| arguments.as_str().into())});
         response.steps.extend((!answer.tools.is_empty()).then(|| Message {
@@ -302,7 +302,7 @@ mod tests {
                 (response.output.as_deref(), response.is_truncated(), response.usage.input_tokens),
                 (Some("Paris"), true, Some(5))
             );
-            assert_eq!(response.observed["model.served"], "g-001");
+            assert_eq!(response.observed["model.served"], "g-001".into());
         }
     }
 

@@ -1,6 +1,6 @@
 //! The request side of each provider's API.
 
-use crate::evidence::{Digest, Fields, Message, Response, json};
+use crate::evidence::{Digest, Fields, Message, Response, Setting, json};
 use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,17 +89,18 @@ impl Dialect {
         }
         let in_path = || Some(path.split_once("/models/")?.1.split(':').next()?.into());
         let observed = &mut response.observed;
-        observed.extend(body.get("model").cloned().or_else(in_path).map(|model| ("model.id".into(), model)));
-        observed.extend(body.get("provider").map(|routing| ("model.routing".into(), routing.clone())));
+        observed
+            .extend(body.get("model").cloned().or_else(in_path).map(|model| ("model.id".into(), Setting::from(model))));
+        observed.extend(body.get("provider").map(|routing| ("model.routing".into(), routing.clone().into())));
         let tools = ["tools", "functions"].iter().find_map(|key| body.get(key).filter(|tools| tools.get(0).is_some()));
         observed.insert(
             "messages.tool_schemas".into(),
-            tools.map_or(json!([]), |tools| Digest::of_value(tools).short().into()),
+            tools.map_or(json!([]), |tools| Digest::of_value(tools).short().into()).into(),
         );
         let decoding = decoding(body);
         // A setting that is left out means the server's default, so which ones are sent is itself a setting.
-        observed.insert("decoding.sent".into(), decoding.keys().cloned().collect());
-        observed.extend(decoding.into_iter().map(|(name, value)| (format!("decoding.{name}"), value)));
+        observed.insert("decoding.sent".into(), Value::from_iter(decoding.keys().cloned()).into());
+        observed.extend(decoding.into_iter().map(|(name, value)| (format!("decoding.{name}"), value.into())));
     }
 
     /// The state on the server that a request leans on, and that a replay cannot bring back.

@@ -2,7 +2,9 @@
 
 use super::Captured;
 use crate::error::Result;
-use crate::evidence::{Defect, Detail, Digest, Event, Fields, Manifest, Response, Sink, Source, Status, Usage, json};
+use crate::evidence::{
+    Defect, Detail, Digest, Event, Manifest, Response, SettingMap, Sink, Source, Status, Usage, json,
+};
 use crate::words::count;
 use std::collections::{HashMap, HashSet};
 
@@ -29,7 +31,7 @@ struct Noted {
     finish: Option<String>,
     usage: Usage,
     latency_ms: Option<f64>,
-    observed: Fields,
+    observed: SettingMap,
 }
 
 /// Digests of a conversation's text after each turn. Roles are left out, since APIs rename them.
@@ -149,7 +151,7 @@ impl<'a> Joined<'a> {
     }
 
     /// The settings sent in the calls that answered cases. Judge calls may use others.
-    pub fn answers(&self) -> impl Iterator<Item = &Fields> {
+    pub fn answers(&self) -> impl Iterator<Item = &SettingMap> {
         self.ties.iter().filter_map(|tie| tie.answer).map(|at| &self.calls[at].observed)
     }
 
@@ -174,7 +176,7 @@ impl<'a> Joined<'a> {
         }
     }
 
-    fn enrich(&self, response: &mut Response, ties: &Ties, declared: &Fields) {
+    fn enrich(&self, response: &mut Response, ties: &Ties, declared: &SettingMap) {
         let all = ties.answer.iter().chain(&ties.others).chain(&ties.judges);
         response.calls = all.map(|&at| self.calls[at].id.clone()).collect();
         response.retries =

@@ -6,7 +6,7 @@ use super::server::{Reply, refusal, streamed, whole};
 use super::{Captured, Dialect};
 use crate::error::{Error, Result};
 use crate::evidence::{
-    Call, Detail, Digest, Ending, Event, Fields, Manifest, Response, Source, Status, json, setting_digest,
+    Call, Detail, Digest, Ending, Event, Manifest, Response, Setting, SettingMap, Source, Status, json,
 };
 use bytes::Bytes;
 use hyper::{HeaderMap, Request, StatusCode};
@@ -24,7 +24,7 @@ pub struct Playback {
 /// A call as it was recorded or, for a run with only a log, the trial that a call would have to ask for.
 enum Recorded {
     Call(Box<Call>),
-    Logged(Box<Response>, Fields),
+    Logged(Box<Response>, SettingMap),
 }
 
 #[derive(Default)]
@@ -201,12 +201,12 @@ impl Recorded {
     /// A logged answer holds only for the settings under which it was given.
     fn fits(&self, asked: &Captured) -> bool {
         let Self::Logged(_, settings) = self else { return true };
-        let is_sent = |(path, value): (&String, &Value)| {
+        let is_sent = |(path, value): (&String, &Setting)| {
             asked
                 .response
                 .as_ref()
                 .and_then(|trial| trial.observed.get(path))
-                .is_some_and(|sent| setting_digest(sent) == setting_digest(value))
+                .is_some_and(|sent| Setting::digest(sent) == Setting::digest(value))
         };
         matches!(Dialect::of(&asked.call.path), Some(Dialect::Chat | Dialect::Completions))
             && settings.iter().all(is_sent)
@@ -221,7 +221,7 @@ impl Recorded {
                     .prompt
                     .as_ref()
                     .map_or(("messages".into(), json!(response.messages)), |prompt| ("prompt".into(), json!(prompt)));
-                settings.iter().map(|(path, value)| (name(path), value.clone())).chain([asked]).collect()
+                settings.iter().map(|(path, value)| (name(path), json!(value))).chain([asked]).collect()
             }
         }
     }
@@ -274,7 +274,7 @@ fn from_log(response: &Response, asked: &Captured) -> Call {
     let (input, output) = (response.usage.input_tokens.unwrap_or(0), response.usage.output_tokens.unwrap_or(0));
     let answer = json!({
         "id": "playback", "object": if is_stream { "chat.completion.chunk" } else { "chat.completion" }, "created": 0, "choices": [choice],
-        "model": response.observed.get("model.served").unwrap_or(&request["model"]),
+        "model": response.observed.get("model.served").and_then(Setting::known).unwrap_or(&request["model"]),
         "usage": {"prompt_tokens": input, "completion_tokens": output, "total_tokens": input.saturating_add(output)},
     });
     let (status, kind, body) = match tool_calls {

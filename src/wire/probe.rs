@@ -2,7 +2,7 @@
 
 use super::Upstream;
 use crate::evidence::Layer::{self, Decoding, Messages, Model, Runtime, Template};
-use crate::evidence::{Manifest, NOT_OBSERVABLE, Settings, json};
+use crate::evidence::{Manifest, Setting, Settings, json};
 use crate::privacy::{Scope, scrub};
 use hyper::HeaderMap;
 use serde_json::{Value, json};
@@ -183,7 +183,7 @@ impl Probe {
         settings.model.retain(|field, _| {
             !["weights", "file", "bytes", "parameters", "quantisation", "loaded_dtype"].contains(&field.as_str())
         });
-        settings.model.entry("revision".into()).and_modify(|revision| *revision = NOT_OBSERVABLE.into());
+        settings.model.entry("revision".into()).and_modify(|revision| *revision = Setting::NotObservable.into());
         settings.template.retain(|field, _| !field.starts_with("server_") && field != "chat_template");
         settings.messages.remove("server_system");
         settings.decoding.retain(|field, _| !field.starts_with("default.") && field != "context_length");

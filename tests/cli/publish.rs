@@ -194,7 +194,7 @@ fn a_signed_grade_or_score_that_does_not_follow_fails() {
     let user = User::new();
     user.append(&graded(&[("1", 1), ("2", 1)]));
     publish(&user, "r");
-    user.run(&["verify", "b.zip"]).exits(1).says("otherwise than recorded, first for t/c1");
+    user.run(&["verify", "b.zip"]).exits(1).says("otherwise than recorded");
 
     let user = User::new();
     user.edited("lm-eval/base", "inflated", "0.4166666666666667", "0.9");

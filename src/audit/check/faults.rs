@@ -3,7 +3,7 @@
 use crate::audit::finding::Class::{Contract, Evidence, Execution, Identity};
 use crate::audit::finding::Finding;
 use crate::audit::tally::{Coverage, Score, Tally};
-use crate::evidence::{Absence, Case, Defect, Layer, NOT_OBSERVABLE, Run, Status, setting_digest};
+use crate::evidence::{Absence, Case, Defect, Layer, Run, Setting, Status};
 use crate::words::{count, quoted, some_of};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +61,8 @@ impl Faults<'_> {
         if run.absent_header.is_some() {
             return;
         }
-        let is_named = |task| run.settings(task).model.get("id").is_some_and(|id| id != NOT_OBSERVABLE && id != "");
+        let is_named =
+            |task| run.settings(task).model.get("id").is_some_and(|id| *id != Setting::NotObservable && !id.is(""));
         for (is_missing, what, key) in [
             (run.tasks.is_empty(), "task", "task.planned"),
             (!run.task_names_or_blank().all(is_named), "model", "model.id"),
@@ -169,8 +170,8 @@ impl Faults<'_> {
             let declared = run.manifest.declared(task);
             for (path, sent) in &profile.observed {
                 let declared = Layer::of_path(path).and_then(|(layer, field)| declared.layer(layer).get(field));
-                let differs = |declared: &serde_json::Value| {
-                    declared != NOT_OBSERVABLE && sent.iter().any(|sent| !is_honoured(declared, sent))
+                let differs = |declared: &Setting| {
+                    *declared != Setting::NotObservable && sent.iter().any(|sent| !is_honoured(declared, sent))
                 };
                 differing.extend(declared.is_some_and(differs).then_some(path));
             }
@@ -196,7 +197,11 @@ impl Faults<'_> {
                 (
                     task.as_str(),
                     cases.iter().map(|case| case.trials.len()).max().filter(|&most| {
-                        run.manifest.declared(task).circumstances.get("trials").is_some_and(|declared| declared == most)
+                        run.manifest
+                            .declared(task)
+                            .circumstances
+                            .get("trials")
+                            .is_some_and(|declared| declared.is(most))
                     }),
                 )
             })
@@ -205,6 +210,18 @@ impl Faults<'_> {
             self.cases(|task, case| full_trials[task].is_some_and(|most| case.trials.len() < most))
         {
             self.add(Contract, format!("{cases} had fewer trials than planned"), show);
+        }
+        if let Some(first) = run.repeated.first() {
+            let count = run.repeated.len();
+            let message = format!(
+                "{count} trial(s) were recorded twice with different results, first {first}; the earlier result stands"
+            );
+            self.add(Contract, message, format!("evl show {}", quoted(&run.name)));
+        }
+        if !run.changed_settings.is_empty() {
+            let fields = Vec::from_iter(run.changed_settings.iter().cloned()).join(", ");
+            let message = format!("a setting changed during the run: {fields}");
+            self.add(Identity, message, format!("evl show {}", quoted(&run.name)));
         }
         for defect in &run.summary.defects {
             let (class, message) = match defect {
@@ -267,12 +284,12 @@ impl Faults<'_> {
 }
 
 /// A harness may add stop sequences of its own, so a declared list need only be part of what was sent.
-fn is_honoured(declared: &serde_json::Value, sent: &serde_json::Value) -> bool {
-    match (declared.as_array(), sent.as_array()) {
+fn is_honoured(declared: &Setting, sent: &Setting) -> bool {
+    match (declared.known().and_then(|value| value.as_array()), sent.known().and_then(|value| value.as_array())) {
         (Some(declared), Some(sent)) => declared.iter().all(|item| sent.contains(item)),
         // A concealed list cannot be looked into.
-        _ if [declared, sent].iter().any(|value| value.get("sha256").is_some()) => true,
-        (None, Some(sent)) => sent.contains(declared),
-        _ => setting_digest(sent) == setting_digest(declared),
+        _ if [declared, sent].iter().any(|value| value.is_concealed()) => true,
+        (None, Some(sent)) => sent.contains(&declared.to_json()),
+        _ => Setting::digest(sent) == Setting::digest(declared),
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::audit::finding::{Class, Finding};
 use crate::audit::tally::{Tally, has_failed};
-use crate::evidence::{Case, Defect, Run, Trial, json};
+use crate::evidence::{Case, Defect, Run, Setting, Trial};
 use crate::words::{count, quoted, some_of};
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub fn symptoms(run: &Run, tally: &Tally) -> (Vec<Finding>, Vec<String>) {
         let with = |test: &dyn Fn(&Trial) -> bool| {
             failed.iter().filter(|case| case.trials.iter().any(test)).collect::<Vec<_>>()
         };
-        let is_empty = |trial: &Trial| trial.output.as_ref().is_some_and(|output| output.text.trim().is_empty());
+        let is_empty = |trial: &Trial| trial.output.as_ref().is_some_and(|output| output.is_blank);
         let most = (cases.len() / 2).max(2);
         suspect(
             Class::Contract,
@@ -39,15 +39,8 @@ pub fn symptoms(run: &Run, tally: &Tally) -> (Vec<Finding>, Vec<String>) {
             most,
             "had an empty output: check the stop sequences and any reasoning channel",
         );
-        let holds_target = |case: &&&Case| {
-            let target =
-                case.content.as_ref().and_then(|content| content.target.as_ref()).map(|target| target.text.trim());
-            target.is_some_and(|target| {
-                !target.is_empty() && case.outputs().any(|output| holds_word(&output.text, target))
-            })
-        };
-        let is_generated =
-            cases.iter().flat_map(Case::outputs).next().is_some_and(|output| !output.text.starts_with("[-"));
+        let holds_target = |case: &&&Case| case.outputs().any(|output| output.holds_target);
+        let is_generated = cases.iter().flat_map(Case::outputs).next().is_some_and(|output| !output.is_likelihoods);
         suspect(
             Class::Contract,
             failed.iter().filter(holds_target).filter(|_| is_generated).collect(),
@@ -58,7 +51,7 @@ pub fn symptoms(run: &Run, tally: &Tally) -> (Vec<Finding>, Vec<String>) {
         let trials = || cases.iter().flat_map(|case| &case.trials);
         let cut_at: BTreeSet<_> =
             trials().filter(|trial| trial.is_truncated()).filter_map(|trial| trial.usage.output_tokens).collect();
-        let limit = settings.decoding.get("max_tokens").and_then(json::number);
+        let limit = settings.decoding.get("max_tokens").and_then(Setting::as_number);
         if let Some((&cut, limit)) = cut_at.last().zip(limit).filter(|(cut, limit)| (**cut as f64) < limit * 0.9) {
             let message = format!(
                 "in {task}, outputs were cut at {cut} tokens though the limit is {limit}: another limit is in force"
@@ -104,12 +97,6 @@ pub fn symptoms(run: &Run, tally: &Tally) -> (Vec<Finding>, Vec<String>) {
     (suspicions, notes(run))
 }
 
-fn holds_word(text: &str, word: &str) -> bool {
-    let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric());
-    text.match_indices(word)
-        .any(|(at, _)| is_edge(text[..at].chars().next_back()) && is_edge(text[at + word.len()..].chars().next()))
-}
-
 fn notes(run: &Run) -> Vec<String> {
     let trials = || run.all_cases().flat_map(|(_, case)| &case.trials);
     let retried = trials().filter(|trial| trial.retries > 0 && trial.error_class.is_none()).count();
@@ -125,6 +112,7 @@ fn notes(run: &Run) -> Vec<String> {
             .then(|| "the answers came from a test double, and say nothing about a live model".into()),
         (retried > 0).then(|| format!("{} succeeded after a retry", count(retried, "trial"))),
         (edited > 0).then(|| format!("{} changed by hand after grading", count(edited, "score"))),
+        (run.stray_labels > 0).then(|| format!("{} label(s) name no case of the run", run.stray_labels)),
         (run.redacted > 0).then(|| "credentials were removed from the log".into()),
     ]
     .into_iter()

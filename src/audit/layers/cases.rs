@@ -3,9 +3,8 @@
 use super::{Change, Differences};
 use crate::audit::pairing::{Pair, TaskPairs};
 use crate::audit::tally::Tally;
-use crate::evidence::{Case, Content, Digest, Layer, Run, Text};
+use crate::evidence::{Case, Content, Digest, Layer, Run, Setting};
 use crate::words::some_of;
-use serde_json::{Value, json};
 
 pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, found: &mut Differences) {
     let coverage = [0, 1].map(|side| tallies[side].tasks[task.names[side]].coverage);
@@ -32,7 +31,7 @@ pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, f
     }
     let has_unread = task.pairs.iter().any(|pair| pair.is_same_case().is_none());
     if let Some((a, b)) = case_sets.filter(|(a, b)| a != b && has_unread && found.changes.len() == before) {
-        found.changes.push((Layer::Task, Change::new("content", json!({"sha256": a}), json!({"sha256": b}))));
+        found.changes.push((Layer::Task, Change::new("content", Setting::Concealed(a), Setting::Concealed(b))));
     }
     if are_same_cases || task.pairs.iter().any(|pair| pair.is_same_case().is_some()) {
         found.compared.insert(Layer::Task);
@@ -47,7 +46,8 @@ pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, f
         Some((a, b))
             if a != b && found.changes.len() == before && coverage.iter().all(|coverage| coverage.errored == 0) =>
         {
-            let change = Change { cases: Some(0), ..Change::new("prompt", json!({"sha256": a}), json!({"sha256": b})) };
+            let change =
+                Change { cases: Some(0), ..Change::new("prompt", Setting::Concealed(a), Setting::Concealed(b)) };
             found.changes.push((Layer::Messages, change));
         }
         Some((a, b)) if a == b => {
@@ -121,7 +121,7 @@ fn edits(task: &TaskPairs, found: &mut Differences) {
 /// Whether the question is the same, whatever became of the answer.
 fn asks_the_same(pair: &Pair) -> bool {
     pair.contents().is_some_and(|(a, b)| {
-        let same = |a: &Option<Text>, b: &Option<Text>| a.is_some() && a == b;
+        let same = |a: &Option<Digest>, b: &Option<Digest>| a.is_some() && a == b;
         same(&a.input, &b.input) || same(&a.document, &b.document) || same(&a.prompt, &b.prompt)
     })
 }
@@ -136,7 +136,7 @@ fn prompts(task: &TaskPairs, found: &mut Differences) -> usize {
     };
     let sent: Vec<_> = task.pairs.iter().filter(was_sent).copied().collect();
     found.has_rendered_prompts = sent.iter().filter_map(Pair::contents).any(|(a, b)| a.is_rendered || b.is_rendered);
-    type Part = fn(&Content) -> Option<&Text>;
+    type Part = fn(&Content) -> Option<&Digest>;
     let parts: [(&str, Part); 3] = [
         ("system", |content| content.system.as_ref()),
         ("examples", |content| content.examples.as_ref()),
@@ -161,19 +161,28 @@ fn prompts(task: &TaskPairs, found: &mut Differences) -> usize {
 fn seen_in<'a>(
     pairs: &[Pair<'a>],
     field: &str,
-    part: impl Fn(&'a Content, &'a Content) -> Option<&'a Text>,
+    part: impl Fn(&'a Content, &'a Content) -> Option<&'a Digest>,
 ) -> Option<Change> {
     let first = pairs.first()?;
     let (a, b) = first.contents()?;
-    let shown = |text: Option<&Text>| {
-        text.map_or(
-            Value::Null,
-            |text| if text.is_whole { text.text.as_str().into() } else { json!({"sha256": text.digest}) },
-        )
+    let shown = |case: &Case, digest: Option<&Digest>| {
+        let Some(digest) = digest else { return Setting::Default };
+        let text = case.content.as_ref().zip(case.asked()).and_then(|(content, asked)| {
+            let parts = [
+                (content.input, asked.input.as_deref()),
+                (content.target, asked.target.as_deref()),
+                (content.document, asked.document()),
+                (content.system, asked.system.as_deref()),
+                (content.examples, asked.examples.as_deref()),
+                (content.prompt, asked.prompt.as_deref()),
+            ];
+            parts.into_iter().find(|(own, _)| own.as_ref() == Some(digest))?.1
+        });
+        text.map_or(Setting::Concealed(*digest), |text| Setting::Known(text.into()))
     };
     Some(Change {
         cases: Some(pairs.len()),
         case: Some(first.a.id.clone()),
-        ..Change::new(field, shown(part(a, b)), shown(part(b, a)))
+        ..Change::new(field, shown(first.a, part(a, b)), shown(first.b, part(b, a)))
     })
 }

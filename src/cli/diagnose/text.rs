@@ -90,8 +90,10 @@ fn layers(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
 
 /// A change in one line, or in three where its values are long.
 fn describe(change: &Change, mark: &str) -> Vec<String> {
+    let json_a = change.a.to_json();
+    let json_b = change.b.to_json();
     const ROOM: usize = WIDTH - 21;
-    let (mut field, mut a, mut b) = (format!("{mark}{}", change.field), &change.a, &change.b);
+    let (mut field, mut a, mut b) = (format!("{mark}{}", change.field), &*json_a, &*json_b);
     // Of two structures that differ in one place, only that place is of interest.
     while let Some((step, inner_a, inner_b)) = only_difference(a, b) {
         (field, a, b) = (format!("{}{step}", field), inner_a, inner_b);
@@ -105,7 +107,7 @@ fn describe(change: &Change, mark: &str) -> Vec<String> {
         Value::Array(items) if items.iter().all(Value::is_string) && change.field == "tasks" => {
             some_of(items.iter().filter_map(Value::as_str))
         }
-        _ => crate::words::setting(value),
+        _ => crate::evidence::Setting::from(value.clone()).to_string(),
     };
     let mut scope =
         Vec::from_iter(change.cases.filter(|&cases| cases > 0).map(|cases| format!("of {}", count(cases, "case"))));

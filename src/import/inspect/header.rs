@@ -2,7 +2,7 @@
 
 use super::sample::Context;
 use crate::evidence::Layer::{self, Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
-use crate::evidence::{Aggregation, Defect, Fields, Headline, Manifest, Metric, NOT_OBSERVABLE, Reducer};
+use crate::evidence::{Aggregation, Defect, Fields, Headline, Manifest, Metric, Reducer, Setting};
 use crate::evidence::{Settings, Summary, TaskSpec, error_class, json};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -203,8 +203,8 @@ impl Header {
             "provider",
             self.eval.model.strip_suffix(id).and_then(|provider| provider.strip_suffix('/')),
         );
-        settings.set(Model, "revision", NOT_OBSERVABLE);
-        settings.set(Template, "chat_template", NOT_OBSERVABLE);
+        settings.set(Model, "revision", Setting::NotObservable);
+        settings.set(Template, "chat_template", Setting::NotObservable);
         settings.set_circumstance("endpoint", self.get("model_base_url").clone());
         for (name, value) in members(self.get("model_args")) {
             match name.as_str() {
@@ -325,7 +325,7 @@ pub fn manifest(headers: &[&Header]) -> Manifest {
         manifest.add_follows(field, &["template.solvers"]);
     }
     for header in headers {
-        header.planned().into_iter().for_each(|cases| manifest.plan(&header.eval.task, cases));
+        header.planned().into_iter().for_each(|cases| manifest.plan.set_size(&header.eval.task, cases));
     }
     manifest.absent_is_default = Layer::ALL.into();
     manifest.sometimes_recorded = ["evaluator.aggregates".into()].into();

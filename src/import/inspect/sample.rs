@@ -2,7 +2,7 @@
 
 use super::lenient::if_object;
 use crate::error::Result;
-use crate::evidence::{Digest, Event, Fields, Grade, Message, Response, Usage, json};
+use crate::evidence::{Digest, Event, Fields, Grade, Message, Response, SettingMap, Usage, json};
 use crate::import::read::Scrubbed;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -257,9 +257,10 @@ impl Sample {
         Ok(own.iter().chain(pooled.take(pool.len() * 4)).map(|turn| self.message(turn)).collect())
     }
 
-    fn observed(&self, calls: &[&Step], scoring: &[Step]) -> Fields {
-        let mut observed = Fields::new();
-        let mut note = |path: &str, value: Option<Value>| observed.extend(value.map(|value| (path.to_owned(), value)));
+    fn observed(&self, calls: &[&Step], scoring: &[Step]) -> SettingMap {
+        let mut observed = SettingMap::new();
+        let mut note =
+            |path: &str, value: Option<Value>| observed.extend(value.map(|value| (path.to_owned(), value.into())));
         if let Some(output) = self.output.as_ref().filter(|output| !output.choices.is_empty() && self.error.is_none()) {
             note("model.served", output.model.clone().map(Value::from));
         }
@@ -328,6 +329,7 @@ impl Sample {
                 metrics.extend(metrics.is_empty().then_some(name));
                 let reason = beyond_output(&score.explanation);
                 grades.extend(metrics.into_iter().map(|metric| Grade {
+                    judge: None,
                     task: context.task.into(),
                     case: self.id.clone(),
                     trial: self.epoch,

@@ -1,7 +1,7 @@
 //! The results file: which setting belongs to which layer, and the reported scores.
 
 use crate::evidence::Layer::{self, Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
-use crate::evidence::{Aggregation, Fields, Headline, Manifest, Metric, NOT_OBSERVABLE};
+use crate::evidence::{Aggregation, Fields, Headline, Manifest, Metric, Setting};
 use crate::evidence::{Settings, Suite, SuiteRule, Summary, TaskSpec, json};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -152,7 +152,11 @@ impl Header {
         let is_applied = is_served || template.as_str().is_some_and(|text| !text.is_empty());
         settings.set(Template, "chat", is_recorded.then_some(is_applied));
         if is_applied {
-            settings.set(Template, "chat_template", if is_served { json!(NOT_OBSERVABLE) } else { template.clone() });
+            settings.set(
+                Template,
+                "chat_template",
+                if is_served { json!(Setting::NotObservable) } else { template.clone() },
+            );
         }
         for token in ["bos", "eos", "pad"] {
             let recorded =
@@ -174,8 +178,9 @@ impl Header {
             settings.set(
                 Template,
                 "fewshot_as_multiturn",
-                (self.get("fewshot_as_multiturn") == true && settings.template.get("chat") == Some(&Value::Bool(true)))
-                    .then_some(true),
+                (self.get("fewshot_as_multiturn") == true
+                    && settings.template.get("chat").is_some_and(|chat| chat.is(true)))
+                .then_some(true),
             );
             let own = config["fewshot_config"].as_object().into_iter().flatten();
             // Newer versions copy the task's own settings in here, which is no second change.
@@ -238,7 +243,7 @@ pub fn manifest(headers: &[&Header]) -> Manifest {
         Manifest::from_tasks("lm-eval", all_tasks().map(|(header, task)| (task.into(), spec(header, task))).collect());
     for (header, task) in all_tasks() {
         if let Some(cases) = header.planned(task) {
-            manifest.plan(task, cases);
+            manifest.plan.set_size(task, cases);
         }
         let config = header.task_config(task);
         let tags = [&config["tag"], &config["group"]]

@@ -8,7 +8,7 @@ use super::files::{self, Files};
 use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Model, Runtime, Task};
-use crate::evidence::{Defect, Digest, Fields, Grade, Manifest, Metric, NOT_OBSERVABLE, Response, Summary, Usage};
+use crate::evidence::{Defect, Digest, Fields, Grade, Manifest, Metric, Response, Setting, Summary, Usage};
 use crate::privacy::Scope;
 use crate::words::count;
 use serde::Deserialize;
@@ -105,7 +105,7 @@ fn manifest(described: Option<(&ModelCard, &Dataset, &Fields)>) -> Manifest {
     let metrics = ["passed", "score"].map(Metric::named).into();
     let mut manifest = Manifest { format: FORMAT.into(), metrics, ..Manifest::default() };
     let Some((model, dataset, config)) = described else { return manifest };
-    manifest.plan(&dataset.name, dataset.task_count);
+    manifest.plan.set_size(&dataset.name, dataset.task_count);
     manifest.absent_is_default = [Decoding].into();
     manifest.stand_ins = ["task.dataset".into()].into();
     let settings = &mut manifest.settings;
@@ -113,7 +113,7 @@ fn manifest(described: Option<(&ModelCard, &Dataset, &Fields)>) -> Manifest {
     settings.set(Model, "id", model.model.as_deref().unwrap_or(&model.name));
     // The id is typed into a settings file and never asked of the server, so it pins nothing.
     settings.set(Model, "declared_ollama_id", model.ollama_id.clone());
-    settings.set(Model, "revision", NOT_OBSERVABLE);
+    settings.set(Model, "revision", Setting::NotObservable);
     settings.set_or_unobservable(Model, "quantization", model.quantization.clone().filter(|name| name != "unknown"));
     settings.set(Runtime, "backend", model.backend.clone());
     for (name, value) in config.iter().filter(|(name, _)| !["path", "dataset", "sha256"].contains(&name.as_str())) {

@@ -9,7 +9,7 @@ use super::read::{Batch, Scrubbed};
 use super::walk::{self, Walk};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime};
-use crate::evidence::{Detail, Digest, Headline, Manifest, Metric, NOT_OBSERVABLE, Sink, Summary, json};
+use crate::evidence::{Detail, Digest, Headline, Manifest, Metric, Setting, Sink, Summary, json};
 use crate::privacy::Scope;
 use row::{Row, System};
 use serde_json::Value;
@@ -142,7 +142,7 @@ impl Survey {
         let column = &self.systems[at];
         let (scores, rows) = self.headlines(column, task);
         let mut manifest = self.manifest(column);
-        manifest.plan(task, column.cases.max(rows / u64::from(column.trials)));
+        manifest.plan.set_size(task, column.cases.max(rows / u64::from(column.trials)));
         let (mut teller, mut seats) =
             (RunEmitter::open(manifest, &Vec::from_iter(&self.raw), want, sink), self.seats.iter());
         self.read(|row, raw| match seats.next() {
@@ -192,7 +192,7 @@ impl Survey {
             settings.set(Model, "id", model);
             settings.set(Model, "route", route);
         }
-        settings.set(Model, "revision", NOT_OBSERVABLE);
+        settings.set(Model, "revision", Setting::NotObservable);
         let options = column.config.as_object().or_else(|| entry?["config"].as_object());
         for (name, value) in options.into_iter().flatten() {
             match name.as_str() {

@@ -5,7 +5,7 @@ use crate::audit::FieldState;
 use crate::evidence::{AuditLabel, IdentityPart};
 use crate::publish::document::{Block, Cell};
 use crate::publish::page::link;
-use crate::words::{clip, count, interval, number, setting};
+use crate::words::{clip, count, interval, number};
 
 /// A longer list belongs with the cases.
 const LABELLED_ROWS_MAX: usize = 100;
@@ -230,7 +230,7 @@ fn identity(run: &RunReport) -> Vec<Block> {
             check.fields.iter().filter(|field| field.identity == *facet && field.state <= FieldState::Changeable);
         let shown: Vec<_> = fields
             .filter_map(|field| {
-                Some(format!("{} = {}", field.field.split_once('.')?.1, clip(&setting(field.value.as_ref()?), 80)))
+                Some(format!("{} = {}", field.field.split_once('.')?.1, clip(&field.value.as_ref()?.to_string(), 80)))
             })
             .collect();
         [facet.name().to_owned(), check.identity.parts[facet].short(), shown.join("; ")].map(Into::into).into()

@@ -1,7 +1,6 @@
 //! Records back to events, for ledgers and bundles alike.
 
 use super::Record;
-use super::read::in_parallel;
 use crate::error::{Error, Result};
 use crate::evidence::{Absence, CaseRef, Detail, Digest, Event, Item, Raw, json};
 use crate::proof::{Authority, Kind};
@@ -46,7 +45,9 @@ impl<'a> RecordDecoder<'a> {
         }
         let (bytes, mut items) =
             (wanted.iter().map(|record| record.entry.length as usize).sum(), Vec::with_capacity(wanted.len()));
-        for (record, parsed) in wanted.iter().zip(in_parallel(&wanted, bytes, |record| parse(record, self.want))) {
+        for (record, parsed) in
+            wanted.iter().zip(crate::parallel::map(&wanted, bytes, |record| parse(record, self.want)))
+        {
             let Some(mut item) = parsed.map_err(|error| Error::failed(error).at(record))? else { continue };
             match &mut item.event {
                 Event::Raw(raw) if matches!(record.entry.kind, Kind::WORDING | Kind::SITE) => {

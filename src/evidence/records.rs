@@ -1,0 +1,124 @@
+//! The bodies of the signed records that open a run and that freeze runs. A change here changes what is stored.
+
+use super::{Digest, Disposition, Identity};
+use crate::error::Result;
+use crate::proof::{Authority, Entry, RunId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How a run came into the ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RunOrigin {
+    Imported,
+    Appended,
+    Recorded,
+    Ran,
+    Replayed,
+    Regraded,
+}
+
+impl RunOrigin {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// The first record of a run. It is never encrypted or erased, so it holds no text but the name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunHeader {
+    pub name: String,
+    pub how: RunOrigin,
+    pub format: String,
+    /// The version of evl that wrote the run.
+    pub writer: String,
+    /// The SHA-256 of each file that it was read from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Digest>,
+    /// The runs whose cases this one repeats, under the same tasks and ids. Erasing a case there erases it here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parents: Vec<RunId>,
+    /// The SHA-256 of the bundle that the parent was read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<Digest>,
+}
+
+impl RunHeader {
+    pub fn new(name: &str, how: RunOrigin, format: &str) -> Self {
+        let writer = env!("CARGO_PKG_VERSION").into();
+        Self {
+            name: name.into(),
+            how,
+            format: format.into(),
+            writer,
+            sources: Vec::new(),
+            parents: Vec::new(),
+            bundle: None,
+        }
+    }
+}
+
+impl RunId {
+    pub fn derived<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
+        let digest = Digest::of_parts(parts);
+        Self(std::array::from_fn(|at| digest.0[at]))
+    }
+
+    /// The same files give the same id, whatever they are called and wherever they lie.
+    pub fn of_files(digests: &[Digest], part: Option<&str>) -> Self {
+        let sorted: std::collections::BTreeSet<_> = digests.iter().collect();
+        Self::derived(sorted.into_iter().map(|digest| &digest.0[..]).chain(part.map(str::as_bytes)))
+    }
+}
+
+/// It is stored in the clear and goes into bundles, so its words are the signer's own and quote no case.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Baseline {
+    pub name: String,
+    pub runs: Vec<FrozenRun>,
+    pub disposition: Disposition,
+    pub caveats: Vec<String>,
+    /// The narrow question that the runs can answer.
+    pub question: Option<String>,
+    /// The gate, experiment or repair that the result supports.
+    pub decision: Option<String>,
+    /// The name of the baseline that this one corrects.
+    pub supersedes: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FrozenRun {
+    pub id: RunId,
+    pub name: String,
+    pub identity: Identity,
+    /// What `check` found when the run was frozen.
+    pub failures: Vec<String>,
+}
+
+/// Who recorded a run, as its signed records show.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Provenance {
+    pub id: RunId,
+    /// When the run was opened, in milliseconds since 1970, by the first author's own clock.
+    pub opened: u64,
+    /// The tags of its policy.
+    pub tags: String,
+    /// Everyone who signed a part of the run, in the order of their first record. Labellers are not among them.
+    pub authors: Vec<String>,
+}
+
+impl Provenance {
+    /// `opening` is the run's first entry, and `signers` are the records that admitted its authors' keys.
+    pub(crate) fn new(id: RunId, opening: &Entry, signers: &[u64], authority: &Authority) -> Result<Self> {
+        let mut authors = Vec::new();
+        for signer in signers {
+            let name = &authority.member(*signer)?.name;
+            // A key that was rotated keeps its holder's name.
+            if !authors.contains(name) {
+                authors.push(name.clone());
+            }
+        }
+        Ok(Self { id, opened: opening.time, tags: opening.tags.to_string(), authors })
+    }
+}
