@@ -31,6 +31,7 @@ pub use error::{Error, Fault};
 pub use evidence::{Layer, Run};
 pub use ledger::{Home, Verification, VerifyStatus};
 pub use library::{Ledger, read_run};
+pub use workspace::*;
 
 #[doc(hidden)]
 pub use cli::main;
