@@ -7,7 +7,6 @@ use crate::proof::{HEADER_BYTES, Header, RECORDS_MAX};
 use bytes::Bytes;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -56,8 +55,10 @@ pub struct Bucket<O> {
     objects: O,
     local: Option<PathBuf>,
     use_cache: bool,
-    is_conditional: OnceLock<()>,
-    is_unversioned: OnceLock<()>,
+    /// A probe has shown that the store honours conditional PUT.
+    is_conditional: AtomicBool,
+    /// A probe has shown that the bucket keeps no earlier versions of what is written to it.
+    is_unversioned: AtomicBool,
     /// A listing reached the end. Listing again could take longer than others take to add as much.
     is_near_end: AtomicBool,
 }
@@ -77,14 +78,25 @@ fn key(first: u64) -> String {
 impl<O: Objects> Bucket<O> {
     pub fn new(objects: O, local: Option<&Path>, use_cache: bool) -> Self {
         let local = local.map(|local| local.join(Digest::of(objects.url()).short()));
-        let (is_conditional, is_unversioned, is_near_end) = Default::default();
-        Self { objects, local, use_cache, is_conditional, is_unversioned, is_near_end }
+        Self {
+            objects,
+            local,
+            use_cache,
+            is_conditional: AtomicBool::new(false),
+            is_unversioned: AtomicBool::new(false),
+            is_near_end: AtomicBool::new(false),
+        }
     }
 
     fn list_from(&self, first: u64, most: usize) -> Result<Vec<Found>> {
-        let listed = self.objects.list("commits", &first.checked_sub(1).map(name_of).unwrap_or_default(), most)?;
-        let found = |Listed { name, size, tag }| Some(Found { first: first_in(&name)?, size, tag, header: None });
-        Ok(listed.into_iter().filter_map(found).collect())
+        let after = first.checked_sub(1).map(name_of).unwrap_or_default();
+        let mut found = Vec::new();
+        for Listed { name, size, tag } in self.objects.list("commits", &after, most)? {
+            if let Some(first) = first_in(&name) {
+                found.push(Found { first, size, tag, header: None });
+            }
+        }
+        Ok(found)
     }
 
     /// Reads a commit's header. That is quicker and cheaper than a listing, which on MinIO reads the whole folder.
@@ -94,10 +106,13 @@ impl<O: Objects> Bucket<O> {
 
     /// The next few commits that start in `range`, from its very start.
     fn find(&self, range: Range<u64>) -> Result<Vec<Found>> {
-        let (mut found, mut next, is_open) = (Vec::new(), range.start, range.end == u64::MAX);
+        let is_open = range.end == u64::MAX;
         let end = range.end.min(range.start + FRONTS_RECORDS);
+        let followed_max = if is_open { FOLLOWED_MAX } else { 1 };
+        let mut found = Vec::new();
+        let mut next = range.start;
         // Each header says where the next commit starts.
-        while next < end && found.len() < if is_open { FOLLOWED_MAX } else { 1 } {
+        while next < end && found.len() < followed_max {
             let Some(Object { bytes, size, tag, .. }) = self.peek(next)? else {
                 self.is_near_end.store(false, Relaxed);
                 return Ok(found);
@@ -117,40 +132,67 @@ impl<O: Objects> Bucket<O> {
     }
 
     /// The cache holds fronts and never a body, so an erasure has nothing to remove from it.
-    fn cached(&self, commit: &Found) -> Option<PathBuf> {
-        let name =
-            Digest::of_parts([name_of(commit.first).as_str(), commit.tag.as_ref()?.trim_matches('"')]).to_string();
-        self.local.as_ref().filter(|_| self.use_cache).map(|local| local.join("fronts").join(&name[..2]).join(name))
+    fn cache_path(&self, commit: &Found) -> Option<PathBuf> {
+        if !self.use_cache {
+            return None;
+        }
+        let tag = commit.tag.as_ref()?.trim_matches('"');
+        let name = Digest::of_parts([name_of(commit.first).as_str(), tag]).to_string();
+        Some(self.local.as_ref()?.join("fronts").join(&name[..2]).join(name))
     }
 
-    fn fetch_fronts(&self, commits: &[&Found]) -> Result<Vec<Vec<u8>>> {
-        let unread = commits.iter().filter(|commit| commit.header.is_none());
-        let unread: Vec<_> =
-            unread.map(|commit| (key(commit.first), 0..commit.size.min(HEADER_BYTES as u64))).collect();
-        let mut headers = self.objects.get_ranges(&unread)?.into_iter();
-        let front = |&&Found { first, size, header, .. }: &&Found| {
-            let header = header.map_or_else(|| header_of(first, size, &headers.next().unwrap_or_default()), Ok)?;
-            Ok((key(first), 0..header.front_bytes()))
+    /// A cached front is only used if it is whole and its own checksum fits.
+    fn cached_front(&self, commit: &Found) -> Option<Vec<u8>> {
+        let mut front = std::fs::read(self.cache_path(commit)?).ok()?;
+        let checksum = front.split_off(front.len().checked_sub(32)?);
+        (Digest::of(&front).0[..] == checksum).then_some(front)
+    }
+
+    fn cache_front(&self, commit: &Found, front: &[u8]) {
+        let Some(path) = self.cache_path(commit) else {
+            return;
         };
-        self.objects.get_ranges(&commits.iter().map(front).collect::<Result<Vec<_>>>()?)
+        if let Err(error) = write_private(&path, &[front, &Digest::of(front).0[..]].concat(), false) {
+            tracing::debug!(%error, "a commit's front was not cached");
+        }
+    }
+
+    /// Fetches the headers that are not known yet, then every front, each step in one round of requests.
+    fn fetch_fronts(&self, commits: &[&Found]) -> Result<Vec<Vec<u8>>> {
+        let mut unread = Vec::new();
+        for commit in commits {
+            if commit.header.is_none() {
+                unread.push((key(commit.first), 0..commit.size.min(HEADER_BYTES as u64)));
+            }
+        }
+        let mut headers = self.objects.get_ranges(&unread)?.into_iter();
+        let mut fronts = Vec::new();
+        for commit in commits {
+            let header = match commit.header {
+                Some(header) => header,
+                None => header_of(commit.first, commit.size, &headers.next().unwrap_or_default())?,
+            };
+            fronts.push((key(commit.first), 0..header.front_bytes()));
+        }
+        self.objects.get_ranges(&fronts)
     }
 
     /// A store that ignores the conditions would let two writers overwrite each other's commits.
     fn require_conditional_put(&self) -> Result<()> {
-        if self.is_conditional.get().is_none() {
-            self.objects.put(PROBE, Bytes::new(), Condition::Absent)?;
-            let wrong_tag = Condition::Unchanged(Some("\"0123456789abcdef0123456789abcdef\"".into()));
-            if self.objects.put(PROBE, Bytes::new(), Condition::Absent)?
-                || self.objects.put(PROBE, Bytes::new(), wrong_tag)?
-            {
-                return Err(Error::input(format!(
-                    "{} does not honour conditional PUT, so writers could overwrite each other",
-                    self.objects.url()
-                ))
-                .hint("use a store that supports If-None-Match and If-Match, or write to a folder"));
-            }
-            _ = self.is_conditional.set(());
+        if self.is_conditional.load(Relaxed) {
+            return Ok(());
         }
+        self.objects.put(PROBE, Bytes::new(), Condition::Absent)?;
+        let wrong_tag = Condition::Unchanged(Some("\"0123456789abcdef0123456789abcdef\"".into()));
+        if self.objects.put(PROBE, Bytes::new(), Condition::Absent)?
+            || self.objects.put(PROBE, Bytes::new(), wrong_tag)?
+        {
+            let url = self.objects.url();
+            let message = format!("{url} does not honour conditional PUT, so writers could overwrite each other");
+            return Err(Error::input(message)
+                .hint("use a store that supports If-None-Match and If-Match, or write to a folder"));
+        }
+        self.is_conditional.store(true, Relaxed);
         Ok(())
     }
 }
@@ -160,10 +202,14 @@ fn header_of(first: u64, size: u64, bytes: &[u8]) -> Result<Header> {
     header.ok_or_else(|| Error::failed(format!("{}: record {first}: the object is not one whole commit", key(first))))
 }
 
-fn keeps_versions() -> Error {
-    Error::failed("the bucket keeps old versions of objects, so overwriting would not erase anything").hint(
-        "`evl mirror` the ledger to a bucket without versioning or object lock, erase there, and destroy this one",
-    )
+fn require_unversioned(object: Option<&Object>) -> Result<()> {
+    if object.is_some_and(|object| object.is_versioned) {
+        let message = "the bucket keeps old versions of objects, so overwriting would not erase anything";
+        return Err(Error::failed(message).hint(
+            "`evl mirror` the ledger to a bucket without versioning or object lock, erase there, and destroy this one",
+        ));
+    }
+    Ok(())
 }
 
 impl<O: Objects> Store for Bucket<O> {
@@ -196,7 +242,8 @@ impl<O: Objects> Store for Bucket<O> {
 
     fn set_head(&self, note: &[u8], _: bool) -> Result<()> {
         // A slow writer may put back an older head. Readers go on past it, so nothing is lost.
-        self.objects.put("head", Bytes::copy_from_slice(note), Condition::None).map(drop)
+        self.objects.put("head", Bytes::copy_from_slice(note), Condition::None)?;
+        Ok(())
     }
 
     fn first_of(&self, index: u64) -> Result<Option<u64>> {
@@ -211,20 +258,18 @@ impl<O: Objects> Store for Bucket<O> {
 
     fn fronts(&self, range: Range<u64>) -> Result<Vec<Vec<u8>>> {
         let listed = self.find(range)?;
-        // A cached front is only used if it is whole and its own checksum fits.
-        let read = |path: PathBuf| {
-            let mut front = std::fs::read(path).ok()?;
-            let sum = front.split_off(front.len().checked_sub(32)?);
-            (Digest::of(&front).0[..] == sum).then_some(front)
-        };
-        let held: Vec<_> = listed.iter().map(|commit| self.cached(commit).and_then(read)).collect();
-        let lacking: Vec<_> =
-            listed.iter().zip(&held).filter(|(_, held)| held.is_none()).map(|(commit, _)| commit).collect();
+        let mut held = Vec::new();
+        let mut lacking = Vec::new();
+        for commit in &listed {
+            let front = self.cached_front(commit);
+            if front.is_none() {
+                lacking.push(commit);
+            }
+            held.push(front);
+        }
         let fetched = self.fetch_fronts(&lacking)?;
-        for (path, front) in
-            lacking.iter().zip(&fetched).filter_map(|(commit, front)| Some((self.cached(commit)?, front)))
-        {
-            _ = write_private(&path, &[front, &Digest::of(front).0[..]].concat(), false);
+        for (commit, front) in lacking.iter().zip(&fetched) {
+            self.cache_front(commit, front);
         }
         let mut fetched = fetched.into_iter();
         Ok(held.into_iter().filter_map(|held| held.or_else(|| fetched.next())).collect())
@@ -237,14 +282,17 @@ impl<O: Objects> Store for Bucket<O> {
     fn read_many(&self, wanted: &[(u64, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
         let keyed: Vec<_> = wanted.iter().map(|(first, bytes)| (key(*first), bytes.clone())).collect();
         let all = self.objects.get_ranges(&keyed)?;
-        match keyed.iter().zip(&all).find(|((_, bytes), read)| read.len() as u64 != bytes.end - bytes.start) {
-            Some(((key, _), _)) => Err(Error::failed("the commit is cut short").at(key)),
-            None => Ok(all),
+        for ((key, range), read) in keyed.iter().zip(&all) {
+            if read.len() as u64 != range.end - range.start {
+                return Err(Error::failed("the commit is cut short").at(key));
+            }
         }
+        Ok(all)
     }
 
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended> {
-        let (bytes, ours) = (Bytes::from(frame.concat()), frame.first().copied().unwrap_or_default());
+        let bytes = Bytes::from(frame.concat());
+        let ours = frame.first().copied().unwrap_or_default();
         for tries in 0..TRIES_MAX {
             let outcome = self.objects.put(&key(first), bytes.clone(), Condition::Absent);
             if matches!(outcome, Ok(true)) {
@@ -277,35 +325,31 @@ impl<O: Objects> Store for Bucket<O> {
     }
 
     fn drop_from(&self, size: u64) -> Result<()> {
-        self.stray_bytes(size).map(drop)
+        self.stray_bytes(size)?;
+        Ok(())
     }
 
     fn require_erasable(&self, commits: &[u64]) -> Result<()> {
-        let refuse = |object: Option<Object>| match object.is_some_and(|object| object.is_versioned) {
-            true => Err(keeps_versions()),
-            false => Ok(()),
-        };
-        if self.is_unversioned.get().is_none() {
+        if !self.is_unversioned.load(Relaxed) {
             self.objects.put(PROBE, Bytes::new(), Condition::None)?;
-            refuse(self.objects.get(PROBE, None)?)?;
-            _ = self.is_unversioned.set(());
+            require_unversioned(self.objects.get(PROBE, None)?.as_ref())?;
+            self.is_unversioned.store(true, Relaxed);
         }
         // Where versioning was suspended, what was written before that keeps its versions.
-        commits.iter().try_for_each(|first| refuse(self.peek(*first)?))
+        for first in commits {
+            require_unversioned(self.peek(*first)?.as_ref())?;
+        }
+        Ok(())
     }
 
     fn zero(&self, first: u64, bytes: &[Range<u64>]) -> Result<()> {
         self.require_erasable(&[])?;
         // Without the condition, two erasures of one commit could each bring back what the other removed.
         for _ in 0..TRIES_MAX {
-            let mut object = self
-                .objects
-                .get(&key(first), None)?
-                .ok_or_else(|| Error::failed("the commit is gone"))
-                .at(key(first))?;
-            if object.is_versioned {
-                return Err(keeps_versions());
-            }
+            let Some(mut object) = self.objects.get(&key(first), None)? else {
+                return Err(Error::failed("the commit is gone").at(key(first)));
+            };
+            require_unversioned(Some(&object))?;
             for range in bytes {
                 let body = object.bytes.get_mut(range.start as usize..range.end as usize);
                 body.ok_or_else(|| Error::failed("the commit is cut short")).at(key(first))?.fill(0);

@@ -42,7 +42,11 @@ impl RealDisk {
 }
 
 fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    result.map(Some).or_else(|error| if error.kind() == NotFound { Ok(None) } else { Err(error) })
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 impl Disk for RealDisk {
@@ -54,7 +58,9 @@ impl Disk for RealDisk {
         if !exclusive {
             // A reader creates nothing, so that it works on read-only media.
             let file = found(File::open(self.path("lock")))?;
-            file.iter().try_for_each(File::lock_shared)?;
+            if let Some(file) = &file {
+                file.lock_shared()?;
+            }
             return Ok(Lock(file));
         }
         if !self.path("segments").exists() {
@@ -76,7 +82,8 @@ impl Disk for RealDisk {
     }
 
     fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(self.path(name))?, Vec::with_capacity(length.min(64 << 20) as usize));
+        let mut file = File::open(self.path(name))?;
+        let mut bytes = Vec::with_capacity(length.min(64 << 20) as usize);
         file.seek(SeekFrom::Start(offset))?;
         file.take(length).read_to_end(&mut bytes)?;
         Ok(bytes)
@@ -84,12 +91,15 @@ impl Disk for RealDisk {
 
     fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()> {
         let file = self.open_to_write(name)?;
-        pieces.iter().try_for_each(|(offset, bytes)| file.write_all_at(bytes, *offset))
+        for (offset, bytes) in pieces {
+            file.write_all_at(bytes, *offset)?;
+        }
+        Ok(())
     }
 
     fn write_durably(&self, name: &str, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
-        let (mut file, mut slices) =
-            (self.open_to_write(name)?, Vec::from_iter(pieces.iter().copied().map(IoSlice::new)));
+        let mut file = self.open_to_write(name)?;
+        let mut slices: Vec<_> = pieces.iter().copied().map(IoSlice::new).collect();
         file.seek(SeekFrom::Start(offset))?;
         let mut left = &mut slices[..];
         while !left.is_empty() {
@@ -129,17 +139,19 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Writes a whole file that only its owner can read, so that it appears at once or not at all.
 /// A precious file is synced, and never replaces one that exists.
 pub fn write_private(path: &Path, bytes: &[u8], is_precious: bool) -> Result<()> {
-    let write = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        create_private_dir(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        if !is_precious {
-            return file.persist(path).map(drop).map_err(|error| error.error);
-        }
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path).map_err(|error| error.error)?;
-        File::open(folder)?.sync_all()
-    };
-    write().at(path.display())
+    write_through_temporary(path, bytes, is_precious).at(path.display())
+}
+
+fn write_through_temporary(path: &Path, bytes: &[u8], is_precious: bool) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    if !is_precious {
+        file.persist(path)?;
+        return Ok(());
+    }
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    File::open(folder)?.sync_all()
 }

@@ -14,35 +14,42 @@ pub struct Index {
 impl Index {
     /// The genuine pages, in order of their numbers.
     pub fn pages(&self) -> Vec<Vec<u8>> {
-        let read = |db: &sled::Db| {
-            let genuine = |page: sled::IVec| {
-                let (tag, content) = page.split_at_checked(32)?;
-                self.mac(content).verify_slice(tag).is_ok().then(|| content.to_vec())
-            };
-            Ok(db.iter().values().map_while(|page| genuine(page.ok()?)).collect())
-        };
-        self.folder.join("db").exists().then(|| self.with_db(read)).and_then(Result::ok).unwrap_or_default()
+        if !self.folder.join("db").exists() {
+            return Vec::new();
+        }
+        let read = |db: &sled::Db| Ok(db.iter().values().map_while(|page| self.content_of(&page.ok()?)).collect());
+        self.with_db(read).unwrap_or_default()
     }
 
     /// Adds a page. Page 0 replaces all the others.
     pub fn add(&self, number: u64, content: &[u8]) {
-        let write = |db: &sled::Db| {
-            if number == 0 {
-                db.clear()?;
-            }
-            db.insert(number.to_be_bytes(), [&self.mac(content).finalize().into_bytes()[..], content].concat())?;
-            db.flush().map(drop)
-        };
         if super::create_private_dir(&self.folder).is_err() {
             return;
         }
-        match self.with_db(write) {
-            Err(error) if !error.to_string().contains("lock") => {
-                tracing::debug!(%error, "the index is damaged, and will be rebuilt");
-                _ = std::fs::remove_dir_all(&self.folder);
+        match self.with_db(|db| self.write_page(db, number, content)) {
+            Err(error) if !is_in_use(&error) => {
+                let removed = std::fs::remove_dir_all(&self.folder).is_ok();
+                tracing::debug!(%error, removed, "the index is damaged, and will be rebuilt");
             }
             outcome => tracing::debug!(number, saved = outcome.is_ok(), "index page"),
         }
+    }
+
+    fn write_page(&self, db: &sled::Db, number: u64, content: &[u8]) -> sled::Result<()> {
+        if number == 0 {
+            db.clear()?;
+        }
+        let tag = self.mac(content).finalize().into_bytes();
+        db.insert(number.to_be_bytes(), [&tag[..], content].concat())?;
+        db.flush()?;
+        Ok(())
+    }
+
+    /// What a stored page holds, if this machine wrote it.
+    fn content_of(&self, page: &[u8]) -> Option<Vec<u8>> {
+        let (tag, content) = page.split_at_checked(32)?;
+        self.mac(content).verify_slice(tag).ok()?;
+        Some(content.to_vec())
     }
 
     fn mac(&self, content: &[u8]) -> Hmac<Sha256> {
@@ -56,4 +63,9 @@ impl Index {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| act(&config.open()?)))
             .unwrap_or(Err(sled::Error::Unsupported("sled panicked".into())))
     }
+}
+
+/// Another process has the index open. sled reports that as a plain I/O error, which only its text tells apart.
+fn is_in_use(error: &sled::Error) -> bool {
+    matches!(error, sled::Error::Io(error) if error.to_string().starts_with("could not acquire lock"))
 }

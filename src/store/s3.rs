@@ -4,6 +4,7 @@ use super::bucket::{Condition, Listed, Object, Objects};
 use crate::error::{Error, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::client::HttpError;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{BackoffConfig, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion};
@@ -36,8 +37,12 @@ impl S3 {
             // Whoever writes an http:// endpoint means it, as the AWS command line assumes too.
             builder = builder.with_allow_http(endpoint.starts_with("http://"));
         }
+        let shown_url = match endpoint {
+            Some(endpoint) => format!("{url} at {}", crate::privacy::scrub_str(&endpoint)),
+            None => url.to_string(),
+        };
         Ok(Self {
-            url: endpoint.map_or(url.into(), |endpoint| format!("{url} at {}", crate::privacy::scrub_str(&endpoint))),
+            url: shown_url,
             prefix: Path::parse(prefix).map_err(|error| Error::input(error).at(url))?,
             client: builder.build().map_err(|error| Error::input(error).at(url))?,
             runtime: Some(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?),
@@ -55,7 +60,7 @@ impl S3 {
             match error {
                 PermissionDenied { .. } | Unauthenticated { .. } => Error::environment(message)
                     .hint("check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy"),
-                _ if message.contains("NoSuchBucket") => {
+                _ if has_code(&error, "NoSuchBucket") => {
                     Error::input(format!("{}: the bucket does not exist", self.url)).hint("create it first")
                 }
                 NotFound { .. } => Error::failed(message),
@@ -65,10 +70,29 @@ impl S3 {
     }
 }
 
+/// `object_store` gives S3's error code only as part of the response body that its message quotes.
+fn has_code(error: &object_store::Error, code: &str) -> bool {
+    error.to_string().contains(code)
+}
+
+/// The request got no answer. `object_store` gives the transport's error as one of the causes.
+fn is_unanswered(error: &object_store::Error) -> bool {
+    let mut cause = std::error::Error::source(error);
+    while let Some(error) = cause {
+        if error.is::<HttpError>() {
+            return true;
+        }
+        cause = error.source();
+    }
+    false
+}
+
 impl Drop for S3 {
     fn drop(&mut self) {
         // A plain drop blocks, which panics inside another runtime.
-        self.runtime.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -78,21 +102,19 @@ impl Objects for S3 {
     }
 
     fn list(&self, folder: &str, after: &str, most: usize) -> Result<Vec<Listed>> {
-        let (prefix, mut found) = (format!("{}/", self.path(folder)), Vec::<Listed>::new());
+        let prefix = format!("{}/", self.path(folder));
+        let mut found = Vec::<Listed>::new();
         loop {
-            let offset = Some(found.last().map_or(after, |last| &last.name))
-                .filter(|after| !after.is_empty())
-                .map(|after| format!("{prefix}{after}"));
+            let after = found.last().map_or(after, |last| &last.name);
+            let offset = if after.is_empty() { None } else { Some(format!("{prefix}{after}")) };
             let options =
                 PaginatedListOptions { offset, max_keys: Some((most - found.len()).min(1000)), ..Default::default() };
             let page = self.run(self.client.list_paginated(Some(&prefix), options))?;
             let is_last = page.page_token.is_none() || page.result.objects.is_empty();
-            let listed = |object: object_store::ObjectMeta| Listed {
-                name: object.location.filename().unwrap_or_default().into(),
-                size: object.size,
-                tag: object.e_tag,
-            };
-            found.extend(page.result.objects.into_iter().map(listed));
+            for object in page.result.objects {
+                let name = object.location.filename().unwrap_or_default().into();
+                found.push(Listed { name, size: object.size, tag: object.e_tag });
+            }
             if is_last || found.len() >= most {
                 return Ok(found);
             }
@@ -103,24 +125,26 @@ impl Objects for S3 {
         let options = GetOptions::new().with_range(most.map(|most| 0..most));
         self.run(async {
             let found = match self.client.get_opts(&self.path(key), options).await {
-                Err(error @ object_store::Error::NotFound { .. }) if !error.to_string().contains("NoSuchBucket") => {
+                Err(error @ object_store::Error::NotFound { .. }) if !has_code(&error, "NoSuchBucket") => {
                     return Ok(None);
                 }
                 // An empty object has no range to give.
-                Err(error) if error.to_string().contains("InvalidRange") => self.client.get(&self.path(key)).await?,
+                Err(error) if has_code(&error, "InvalidRange") => self.client.get(&self.path(key)).await?,
                 found => found?,
             };
+            let tag = found.meta.e_tag.clone();
             // S3 calls the version "null" where versioning was never on, or is suspended.
-            let (tag, is_versioned) =
-                (found.meta.e_tag.clone(), found.meta.version.as_ref().is_some_and(|version| version != "null"));
+            let is_versioned = found.meta.version.as_ref().is_some_and(|version| version != "null");
             Ok(Some(Object { size: found.meta.size, bytes: found.bytes().await?.into(), tag, is_versioned }))
         })
     }
 
     fn get_ranges(&self, wanted: &[(String, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
-        let get = async |(key, range): &(String, Range<u64>)| match range.is_empty() {
-            true => Ok(Vec::new()),
-            false => self.client.get_range(&self.path(key), range.clone()).await.map(Vec::from),
+        let get = async |(key, range): &(String, Range<u64>)| {
+            if range.is_empty() {
+                return Ok(Vec::new());
+            }
+            self.client.get_range(&self.path(key), range.clone()).await.map(Vec::from)
         };
         self.run(stream::iter(wanted).map(get).buffered(REQUESTS_AT_ONCE).try_collect())
     }
@@ -131,15 +155,18 @@ impl Objects for S3 {
             Condition::Absent => PutMode::Create,
             Condition::Unchanged(e_tag) => PutMode::Update(UpdateVersion { e_tag, version: None }),
         };
-        let (path, began, mut pause) = (self.path(key), Instant::now(), Duration::from_millis(1));
+        let path = self.path(key);
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(1);
         self.run(async {
             loop {
                 match self.client.put_opts(&path, bytes.clone().into(), mode.clone().into()).await {
                     Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
                         return Ok(false);
                     }
-                    // The library gives up on a conditional PUT whose connection drops, as MinIO's does after a refusal.
-                    Err(error) if error.to_string().contains("HTTP error") && began.elapsed() < PATIENCE => {
+                    // The library does not retry a conditional PUT whose connection drops, and MinIO drops it
+                    // after a refusal.
+                    Err(error) if is_unanswered(&error) && began.elapsed() < PATIENCE => {
                         tokio::time::sleep(pause).await;
                         pause = (pause * 2).min(Duration::from_secs(1));
                     }
