@@ -54,6 +54,10 @@ impl Files {
         Ok(Self { root: root.into(), unclaimed, hints: hints.clone() })
     }
 
+    pub fn unclaimed(&self) -> &[File] {
+        &self.unclaimed
+    }
+
     /// Takes the files that pass `test`, so that no other format sees them.
     pub fn claim(&mut self, test: impl Fn(&File) -> bool) -> Vec<File> {
         self.unclaimed.extract_if(.., |file| test(file)).collect()

@@ -56,6 +56,90 @@ fn a_doubtful_table_is_refused_with_its_cause() {
     check(CLEAN, &["--column", "target=gold"]).exits(2).says("no column is called `gold`");
 }
 
+/// A hundred rows, in which `cell` gives the output of some.
+fn hundred_rows(header: &str, cell: impl Fn(u32) -> Option<&'static str>) -> String {
+    let mut table = format!("{header}\n");
+    for id in 1..=100 {
+        let output = cell(id).map_or(format!("answer {id}"), str::to_owned);
+        let row = header.replace("id", &id.to_string()).replace("model", "m").replace("score", "1");
+        table += &format!("{}\n", row.replace("output", &output));
+    }
+    table
+}
+
+#[test]
+fn a_column_counts_wherever_it_first_appears() {
+    let user = User::new();
+    let long = "word ".repeat(20_000);
+    let mut lines = String::new();
+    for id in 0..40 {
+        let late = match id {
+            ..30 => "",
+            30..36 => r#","score":1"#,
+            _ => r#","error":"timeout""#,
+        };
+        lines += &format!("{{\"id\":{id},\"question\":\"{long}\"{late}}}\n");
+    }
+    user.write("folder/late.jsonl", &lines);
+    for path in ["folder", "folder/late.jsonl"] {
+        let cases = &user.run(&["check", path, "--json"]).json()["cases"];
+        assert_eq!([&cases["scored"], &cases["errored"]], [6, 4], "{path}");
+    }
+    check("id,score\na,1\nid,score,error\nb,0,timeout\n", &[]).exits(2).says("line 3: the row is a second header");
+    check("id,input,output\na,q,x\nid,output,input\nb,y,q\n", &[]).exits(2).says("second header");
+}
+
+#[test]
+fn a_label_column_counts_wherever_it_first_appears() {
+    let user = User::new();
+    user.write("cases.csv", CLEAN);
+    user.run(&["import", "cases.csv"]).exits(0);
+    let unlabelled = format!("{{\"case\":\"a\",\"output\":\"{}\"}}\n", "word ".repeat(300_000));
+    user.write("labels.jsonl", unlabelled + r#"{"case":"c","label":"truncation"}"#);
+    user.run(&["label", "cases", "--from", "labels.jsonl"]).exits(0);
+    user.run(&["export", "cases"]).says(r#""label":"truncation""#);
+}
+
+#[test]
+fn an_unclosed_quote_is_refused_with_its_line() {
+    let headers =
+        ["id,model,score,output", "id,output,score", "id,output", "id\toutput\tscore", "model;id;output;score"];
+    for header in headers {
+        for (stray_row, stray) in
+            [(0, ""), (50, r#"a 5" disk"#), (50, r#""quoted""#), (50, r#"5""#), (11, r#"or not""#)]
+        {
+            let table = hundred_rows(header, |id| match id {
+                10 => Some(r#""To be"#),
+                _ => (id == stray_row).then_some(stray),
+            });
+            check(&table, &[]).exits(2).says("line 11: a quote");
+            check(table.replace('\n', "\r\n"), &[]).exits(2).says("line 11: a quote");
+        }
+    }
+    check("id,score,output\n\na,1,\"x\ny\"\nb,1,\"cut off", &[]).exits(2).says("line 5: a quote");
+    check("id,\"output,score\na,x,1\n", &[]).exits(2).says("line 1: a quote");
+    check("\"May\nid,output,score\na,x,1\n", &[]).exits(2).says("line 1: a quote");
+    check("id,input,output,score\na,\"q,5\" disk,1\n", &[]).exits(2).says("line 2: a quote");
+}
+
+#[test]
+fn honest_quotes_lose_no_row() {
+    for cell in [
+        r#"a 5" disk"#,
+        r#""Hello" she said"#,
+        "\"one\ntwo \"\"three\"\"\n\"",
+        "\"First, this.\nThen, that, and more.\nLast, but, not, least\"",
+        "\"Count on:\n11, 12, 13\"",
+        "\"The matrix:\n1,2,3\n4,5,6\"",
+        "\"As CSV:\nname,age,city,job\nAnn,31,Oslo,cook\nBob,45,Rome,vet\"",
+    ] {
+        for header in ["id,model,score,output", "id,output,score", "id,score,output", "id\toutput\tscore"] {
+            let table = hundred_rows(header, |id| (id == 10).then_some(cell));
+            assert_eq!(check(table, &[]).json()["cases"]["scored"], 100, "{cell} under {header}");
+        }
+    }
+}
+
 #[test]
 fn each_model_in_a_table_is_a_run_and_trials_may_count_from_zero() {
     let user = User::new();

@@ -73,7 +73,8 @@ const FIELDS: [(&str, &[&str]); 21] = [
     ("output_tokens", &["completion_tokens"]),
 ];
 
-type Hints = BTreeMap<String, String>;
+/// The columns that the user named, by field.
+pub type ColumnHints = BTreeMap<String, String>;
 
 /// Plain names of columns.
 pub struct Columns {
@@ -83,37 +84,32 @@ pub struct Columns {
 }
 
 /// The columns among `names` that could hold `field`, the likeliest first.
-fn candidates(field: &str, names: &[String], hints: &Hints) -> Vec<String> {
+fn candidates(field: &str, names: &[String], hints: &ColumnHints) -> Vec<String> {
     if let Some(given) = hints.get(field) {
         return given.split(',').map(plain_name).filter(|name| names.contains(name)).collect();
     }
-    let usual =
-        FIELDS.iter().filter(|(own, _)| *own == field).flat_map(|(own, others)| [own].into_iter().chain(*others));
-    let is_taken =
-        |name: &String| hints.values().flat_map(|given| given.split(',')).any(|given| plain_name(given) == *name);
-    usual.map(|name| name.to_string()).filter(|name| names.contains(name) && !is_taken(name)).collect()
+    let mut found = Vec::new();
+    for (own, others) in FIELDS.into_iter().filter(|(own, _)| *own == field) {
+        for &name in [own].iter().chain(others) {
+            let is_taken = hints.values().flat_map(|given| given.split(',')).any(|given| plain_name(given) == name);
+            if !is_taken && names.iter().any(|present| present == name) {
+                found.push(name.to_owned());
+            }
+        }
+    }
+    found
 }
 
 /// A table of cases tells them apart, and holds what came of them.
-pub fn is_header(names: &[String], hints: &Hints) -> bool {
+pub fn is_header(names: &[String], hints: &ColumnHints) -> bool {
     let has = |fields: &[&str]| fields.iter().any(|field| !candidates(field, names, hints).is_empty());
     has(&["case", "input", "prompt"]) && has(&["output", "score"])
 }
 
 impl Columns {
-    pub fn of(written: &[String], hints: &Hints) -> Result<Self> {
+    pub fn of(written: &[String], hints: &ColumnHints) -> Result<Self> {
         let names: Vec<_> = written.iter().map(|name| plain_name(name)).collect();
-        for (field, given) in hints {
-            if !FIELDS.iter().any(|(known, _)| known == field) {
-                let fields = FIELDS.map(|(field, _)| field).join(", ");
-                return Err(
-                    Error::input(format!("--column: `{field}` is no field")).hint(format!("use one of {fields}"))
-                );
-            } else if let Some(absent) = given.split(',').find(|name| !names.contains(&plain_name(name))) {
-                return Err(Error::input(format!("no column is called `{absent}`"))
-                    .hint(format!("it has {}", written.join(", "))));
-            }
-        }
+        check_hints(hints, written, &names)?;
         let mut by_field = BTreeMap::new();
         for (field, _) in FIELDS.into_iter().filter(|(field, _)| *field != "score") {
             match &candidates(field, &names, hints)[..] {
@@ -122,23 +118,31 @@ impl Columns {
                     return Err(Error::input(format!("both `{first}` and `{second}` could hold the {field}"))
                         .hint(format!("choose one, as in --column {field}={first}")));
                 }
-                [first, ..] => drop(by_field.insert(field, first.clone())),
+                [first, ..] => {
+                    by_field.insert(field, first.clone());
+                }
             }
         }
         // `answer` is the model's in some tables and the right one in others.
         if names.iter().any(|name| name == "answer") && !hints.values().any(|given| plain_name(given) == "answer") {
-            match ["output", "target"].into_iter().filter(|field| !by_field.contains_key(field)).collect::<Vec<_>>()[..]
-            {
-                [] => {}
-                [only] => drop(by_field.insert(only, "answer".into())),
-                _ => {
+            match (by_field.contains_key("output"), by_field.contains_key("target")) {
+                (true, true) => {}
+                (true, false) => {
+                    by_field.insert("target", "answer".into());
+                }
+                (false, true) => {
+                    by_field.insert("output", "answer".into());
+                }
+                (false, false) => {
                     return Err(Error::input("`answer` could be the model's output or the target")
                         .hint("say which, with --column output=answer or --column target=answer"));
                 }
             }
         }
         let scores = candidates("score", &names, hints);
-        if let ([first, second, ..], true) = (&scores[..], by_field.contains_key("metric")) {
+        if let [first, second, ..] = &scores[..]
+            && by_field.contains_key("metric")
+        {
             return Err(Error::input(format!("both `{first}` and `{second}` could hold the metric's score"))
                 .hint(format!("choose one, as in --column score={first}")));
         }
@@ -148,4 +152,19 @@ impl Columns {
     pub fn name(&self, field: &str) -> Option<&str> {
         self.by_field.get(field).map(String::as_str)
     }
+}
+
+fn check_hints(hints: &ColumnHints, written: &[String], names: &[String]) -> Result<()> {
+    let fields = FIELDS.map(|(field, _)| field);
+    for (field, given) in hints {
+        if !fields.contains(&field.as_str()) {
+            let remedy = format!("use one of {}", fields.join(", "));
+            return Err(Error::input(format!("--column: `{field}` is no field")).hint(remedy));
+        }
+        if let Some(absent) = given.split(',').find(|name| !names.contains(&plain_name(name))) {
+            let present = format!("it has {}", written.join(", "));
+            return Err(Error::input(format!("no column is called `{absent}`")).hint(present));
+        }
+    }
+    Ok(())
 }
