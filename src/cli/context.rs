@@ -5,8 +5,7 @@ use super::screen::{self, Screen};
 use crate::error::{At, Error, Fault, Result};
 use crate::import::read_text;
 use crate::ledger::{Doubt, Home, PolicyChoice};
-use crate::privacy::{Policy, SHIPPED};
-use crate::workspace::{Notice, Workspace};
+use crate::workspace::{Notice, Workspace, load_policy};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -76,21 +75,29 @@ impl Context {
     /// Prints `value` as JSON, or as `draw` lays it out.
     pub fn print<T: serde::Serialize>(&self, value: &T, draw: impl FnOnce(&mut Screen, &T)) -> Result<Exit> {
         if self.json {
-            match self.doubts.get() {
-                Some(doubts) => screen::print_json(&InDoubt { result: value, ledger_doubts: doubts })?,
-                None => screen::print_json(value)?,
-            }
+            screen::print_json_text(&self.json_of(value)?)?;
             return Ok(None);
         }
         let mut screen = Screen::default();
         draw(&mut screen, value);
-        screen.print().map(|()| None)
+        screen.print()?;
+        Ok(None)
+    }
+
+    fn json_of<T: serde::Serialize>(&self, result: &T) -> Result<String> {
+        // Only an object has room for the doubts. For any other result they are on standard error alone.
+        if let Some(ledger_doubts) = self.doubts.get()
+            && let Ok(text) = screen::json_text(&InDoubt { result, ledger_doubts })
+        {
+            return Ok(text);
+        }
+        screen::json_text(result)
     }
 
     /// For a command whose whole result is one record and one sentence.
     pub fn print_done(&self, record: u64, sentence: impl AsRef<str>) -> Result<Exit> {
         self.print(&Done { record, message: sentence.as_ref().into() }, |screen, done| {
-            screen.line(format!("{} (record {record})", done.message))
+            screen.line(format!("{} (record {record})", done.message));
         })
     }
 }
@@ -128,9 +135,12 @@ fn tell_notice(notice: &Notice) {
     }
 }
 
+/// The result of a command that adds one record.
 #[derive(serde::Serialize, schemars::JsonSchema)]
 pub struct Done {
+    /// Its index.
     record: u64,
+    /// What it does, in words.
     message: String,
 }
 
@@ -160,22 +170,42 @@ pub struct PolicyArguments {
 
 impl PolicyArguments {
     pub fn choice(&self) -> Result<PolicyChoice> {
-        let recipients = self.recipient.iter().map(|given| key_text(given)).collect::<Result<Vec<_>>>()?;
-        let recipients = recipients
-            .iter()
-            .flat_map(|text| text.lines())
-            .filter(|line| !line.starts_with('#'))
-            .map(Into::into)
-            .collect();
-        Ok(PolicyChoice { policy: self.policy.as_deref().map(load_policy).transpose()?, recipients })
+        let recipients = recipients_in(&self.recipient)?;
+        let policy = match &self.policy {
+            Some(given) => Some(load_policy(given)?),
+            None => None,
+        };
+        Ok(PolicyChoice { policy, recipients })
     }
 }
 
-pub fn load_policy(given: &str) -> Result<Policy> {
-    match Policy::shipped(given) {
-        Some(policy) => Ok(policy),
-        None if Path::new(given).exists() => Policy::parse(&read_text(Path::new(given))?).at(given),
-        None => Err(Error::input(format!("`{given}` is neither a shipped policy nor a file"))
-            .hint(format!("the shipped ones are {}", SHIPPED.map(|(name, _)| name).join(", ")))),
+/// The public keys that `--recipient` gives, each as itself or as a file with one a line.
+pub fn recipients_in(arguments: &[String]) -> Result<Vec<String>> {
+    let mut recipients = Vec::new();
+    for given in arguments {
+        for line in key_text(given)?.lines().map(str::trim) {
+            if !line.is_empty() && !line.starts_with('#') {
+                recipients.push(line.to_string());
+            }
+        }
+    }
+    Ok(recipients)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    #[test]
+    fn doubts_join_an_object_and_leave_any_other_result_as_it_is() {
+        let context =
+            Context::new(Globals { ledger: None, json: true, trust: Vec::new(), column: Vec::new() }).unwrap();
+        context.doubts.set(vec![Doubt::HeadMissing]).unwrap();
+        let printed = |result: &Value| serde_json::from_str::<Value>(&context.json_of(result).unwrap()).unwrap();
+        assert_eq!(printed(&json!({"a": 1})), json!({"a": 1, "ledger_doubts": [{"code": "head-missing"}]}));
+        for result in [json!([1, 2]), json!("text"), json!(3)] {
+            assert_eq!(printed(&result), result);
+        }
     }
 }

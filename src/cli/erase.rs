@@ -1,12 +1,9 @@
 use super::Exit;
 use super::context::Context;
 use super::screen::{BOLD, DOUBT, Screen};
-use crate::error::{Error, Fault, Result};
-use crate::evidence::{CaseRef, Run};
-use crate::ledger::{Erased, Selection};
+use crate::error::{Fault, Result};
 use crate::words::{count, some_of};
-use schemars::JsonSchema;
-use serde::Serialize;
+use crate::workspace::{EraseExpiredOptions, EraseOptions, Erased, Erasures, HoldOptions};
 
 /// Remove a case's or a run's text for good; the ledger still verifies
 ///
@@ -35,111 +32,62 @@ pub struct Arguments {
     yes: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Erasures {
-    /// False when this is only what would be erased.
-    erased: bool,
-    runs: Vec<Erased>,
-    /// Expired runs that a legal hold keeps.
-    held: Vec<String>,
-}
-
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let chosen = self.run.as_deref().map(|run| self.select(context, run)).transpose()?;
-        let ledger = context.session().ledger()?;
-        let mut result = Erasures { erased: self.yes, runs: Vec::new(), held: Vec::new() };
-        let selections = match chosen {
-            Some(selection) => vec![selection],
-            None => {
-                let expired = ledger.expired(jiff::Timestamp::now().as_millisecond() as u64)?;
-                let (held, free): (Vec<_>, Vec<_>) =
-                    expired.into_iter().partition(|run| ledger.authority().is_held(Some(run.id)));
-                result.held = held.into_iter().map(|run| run.opening.name).collect();
-                free.iter().map(|run| Selection { run: run.id, cases: None, scores: true, profile: true }).collect()
+        let Self { run, case, task, scores, reason, yes: confirmed, .. } = self;
+        let result = match run {
+            Some(run) => {
+                let options = EraseOptions { case, task, scores, confirmed };
+                context.workspace.erase(&run, &reason.unwrap_or_default(), &options)?
             }
+            None => context.workspace.erase_expired(&EraseExpiredOptions { reason, confirmed })?,
         };
-        let mut writer = self.yes.then(|| context.session().writer()).transpose()?;
-        for selection in &selections {
-            let plans = match &mut writer {
-                Some(writer) => {
-                    writer.erase(selection, self.reason.as_deref().unwrap_or("the retention period ended"))?
-                }
-                None => ledger.plan_erasure(selection)?,
-            };
-            result.runs.extend(plans.into_iter().filter(|plan| !self.expired || !plan.records.is_empty()));
-        }
         context.print(&result, draw)?;
-        let is_waiting = !self.yes && result.runs.iter().any(|plan| !plan.records.is_empty());
-        Ok(is_waiting.then_some(Fault::Input).or((!result.held.is_empty()).then_some(Fault::Failed)))
-    }
-
-    fn select(&self, context: &Context, argument: &str) -> Result<Selection> {
-        let stored = context.session().resolve_stored(argument)?;
-        let mut selection = Selection { run: stored.id, cases: None, scores: self.scores, profile: false };
-        let run = Run::read(&stored, crate::evidence::KeepText::Nothing)?;
-        let cases: Vec<_> = match (&self.task, &self.case) {
-            (None, None) => {
-                return Ok(Selection { profile: run.tasks.values().any(|cases| cases.len() == 1), ..selection });
-            }
-            // Without a key the ids cannot be listed, but one that is given in full can still be found.
-            (Some(task), Some(case)) if stored.has_case(task, case)? => vec![(task.as_str(), case.as_str())],
-            (task, Some(case)) => {
-                vec![run.find_case(task.as_deref(), case).map(|(task, case)| (task, case.id.as_str())).map_err(
-                    |error| {
-                        match run.absent_header {
-                            Some(_) => Error::input(format!(
-                                "run {} is locked, and no case `{case}` was found without a key",
-                                run.name
-                            ))
-                            .hint("give both --task and --case, exactly"),
-                            None => error,
-                        }
-                    },
-                )?]
-            }
-            (Some(task), None) if run.cases(task).is_empty() || !run.absent_cases.is_empty() => {
-                return Err(Error::input(format!(
-                    "run {} has no task `{task}` whose cases can all be listed",
-                    run.name
-                )));
-            }
-            (Some(task), None) => run.cases(task).iter().map(|case| (task.as_str(), case.id.as_str())).collect(),
-        };
-        selection.profile = cases.iter().any(|(task, _)| run.cases(task).len() == 1);
-        selection.cases =
-            Some(cases.into_iter().map(|(task, case)| CaseRef { task: task.into(), case: case.into() }).collect());
-        Ok(selection)
+        if !result.erased && result.covers_records() {
+            return Ok(Some(Fault::Input));
+        }
+        if !result.held.is_empty() {
+            return Ok(Some(Fault::Failed));
+        }
+        Ok(None)
     }
 }
 
 fn draw(screen: &mut Screen, result: &Erasures) {
-    for plan in &result.runs {
-        let kinds: Vec<_> = plan.records.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        match kinds.is_empty() {
-            true => screen.line(format!("Nothing of that is left in {}.", plan.run)),
-            false => screen.line(format!(
-                "{} from {}: {} ({} bytes).",
-                if result.erased { "Erased" } else { "Would erase" },
-                plan.run,
-                kinds.join(", "),
-                plan.bytes
-            )),
-        }
-        if !plan.untied_calls.is_empty() {
-            let records = some_of(plan.untied_calls.iter().map(u64::to_string));
-            screen.item(DOUBT, "  kept  ", format!("{} tied to no case, which may hold the same text: records {records}; erasing the whole run removes them", count(plan.untied_calls.len(), "recorded call")));
-        }
+    let verb = if result.erased { "Erased" } else { "Would erase" };
+    for run in &result.runs {
+        draw_run(screen, run, verb);
     }
-    result
-        .held
-        .iter()
-        .for_each(|run| screen.item(DOUBT, "Held: ", format!("{run} has expired, but is under a legal hold.")));
-    match result.runs.iter().any(|plan| !plan.records.is_empty()) {
-        true if result.erased => screen.line("The harness's own files, other runs of the same cases, bundles and backups are not touched; `evl mirror` carries an erasure to a copy."),
-        true => screen.item(BOLD, "Nothing was erased. ", "This cannot be undone; add --yes to do it."),
-        false if result.runs.is_empty() => screen.line("Nothing is past its retention period."),
-        false => {}
+    for run in &result.held {
+        screen.item(DOUBT, "Held: ", format!("{run} has expired, but is under a legal hold."));
+    }
+    if result.covers_records() && result.erased {
+        screen.line(
+            "The harness's own files, other runs of the same cases, bundles and backups are not touched; \
+            `evl mirror` carries an erasure to a copy.",
+        );
+    } else if result.covers_records() {
+        screen.item(BOLD, "Nothing was erased. ", "This cannot be undone; add --yes to do it.");
+    } else if result.runs.is_empty() && result.held.is_empty() {
+        screen.line("Nothing is past its retention period.");
+    }
+}
+
+fn draw_run(screen: &mut Screen, erased: &Erased, verb: &str) {
+    let kinds: Vec<_> = erased.records.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    if kinds.is_empty() {
+        screen.line(format!("Nothing of that is left in {}.", erased.run));
+    } else {
+        screen.line(format!("{verb} from {}: {} ({} bytes).", erased.run, kinds.join(", "), erased.bytes));
+    }
+    if !erased.untied_calls.is_empty() {
+        let calls = count(erased.untied_calls.len(), "recorded call");
+        let records = some_of(erased.untied_calls.iter().map(u64::to_string));
+        let kept = format!(
+            "{calls} tied to no case, which may hold the same text: records {records}; \
+            erasing the whole run removes them"
+        );
+        screen.item(DOUBT, "  kept  ", kept);
     }
 }
 
@@ -156,20 +104,13 @@ pub struct Hold {
 
 impl Hold {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let run = self.run.as_deref().map(|run| context.session().resolve_stored(run)).transpose()?.map(|run| run.id);
-        let mut writer = context.session().writer()?;
-        let record = writer.hold(run, !self.lift, &self.reason)?;
-        let ledger = writer.ledger();
-        let standing = ledger.holds()?.into_iter().filter(|held| self.lift && (run.is_none() || held.is_none()));
-        let standing = some_of(standing.map(|held| ledger.name_of_held(held)).collect::<Result<Vec<_>>>()?);
-        context.print_done(
-            record,
-            format!(
-                "{} the hold on {}{}",
-                if self.lift { "Lifted" } else { "Placed" },
-                self.run.as_deref().unwrap_or("the whole ledger"),
-                if standing.is_empty() { standing } else { format!("; still held: {standing}") }
-            ),
-        )
+        let options = HoldOptions { run: self.run, lift: self.lift };
+        let change = context.workspace.hold(&self.reason, &options)?;
+        let verb = if self.lift { "Lifted" } else { "Placed" };
+        let mut sentence = format!("{verb} the hold on {}", options.run.as_deref().unwrap_or("the whole ledger"));
+        if !change.still_held.is_empty() {
+            sentence += &format!("; still held: {}", some_of(&change.still_held));
+        }
+        context.print_done(change.record, sentence)
     }
 }

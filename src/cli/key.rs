@@ -1,13 +1,9 @@
 use super::Exit;
 use super::context::{Context, key_text};
 use super::screen::{self, Screen};
-use crate::error::{At, Error, Result};
-use crate::import::read_text;
-use crate::proof::{PublicKey, Role, Signer};
-use crate::store::write_private;
+use crate::error::Result;
 use crate::words::count;
-use schemars::JsonSchema;
-use serde::Serialize;
+use crate::workspace::{GenerateAgeKeyOptions, GenerateKeyOptions, KeyForm, KeyList, Role, ShownKey};
 use std::path::PathBuf;
 
 /// Your keys, and the keys that may write to the ledger
@@ -80,141 +76,67 @@ enum Action {
     },
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Shown {
-    key: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Members {
-    keys: Vec<Row>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Row {
-    name: String,
-    role: Role,
-    key: String,
-    admitted: u64,
-    revoked: Option<u64>,
-}
-
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let home = &context.workspace.home;
-        let show = |key: String| {
-            context.print(&Shown { key }, |screen, shown| shown.key.lines().for_each(|line| screen.verbatim(line)))
-        };
-        let recipient = || {
-            home.identities()?
-                .recipients
-                .pop()
-                .ok_or_else(|| Error::input("there is no age key").hint("make one with `evl key generate --age`"))
-        };
+        let workspace = &context.workspace;
         match self.action {
-            Action::Show { age: true, .. } => show(recipient()?),
-            Action::Show { pem, .. } => {
-                let (signer, is_new) = home.ensure_signer()?;
-                is_new.then(|| screen::tell(format!("Made a signing key in {}", home.path("").display())));
-                show(if pem { signer.public().to_pem() } else { signer.public().to_string() })
-            }
+            Action::Show { age: true, .. } => context.print(&workspace.show_key(KeyForm::Age)?, draw_key),
+            Action::Show { pem: true, .. } => context.print(&workspace.show_key(KeyForm::Pem)?, draw_key),
+            Action::Show { .. } => context.print(&workspace.show_key(KeyForm::Signing)?, draw_key),
             Action::Generate { age: true, post_quantum, .. } => {
-                home.generate_identity(post_quantum)?;
-                screen::tell(format!(
-                    "Made {}. Back it up: without it, encrypted evidence is lost.",
-                    home.path("age.key").display()
-                ));
-                show(recipient()?)
+                let key = workspace.generate_age_key(&GenerateAgeKeyOptions { post_quantum })?;
+                let file = workspace.home.path("age.key");
+                screen::tell(format!("Made {}. Back it up: without it, encrypted evidence is lost.", file.display()));
+                context.print(&key, draw_key)
             }
             Action::Generate { name, output, .. } => {
-                let signer = Signer::from_seed(name.as_deref(), &rand::random())?;
-                match output.map(std::path::absolute).transpose()? {
-                    Some(path) if path.exists() => {
-                        return Err(Error::input(format!("{} exists, and a key is never replaced", path.display())));
-                    }
-                    Some(path) => write_private(&path, format!("{}\n", signer.to_secret_text()).as_bytes(), true)?,
-                    None => home.save_signer(&signer)?,
-                }
-                show(signer.public().to_string())
+                context.print(&workspace.generate_key(&GenerateKeyOptions { name, output })?, draw_key)
             }
-            Action::Import { file } => {
-                let signer = Signer::parse(&read_text(&file)?).at(file.display())?;
-                home.save_signer(&signer).and_then(|()| show(signer.public().to_string()))
-            }
-            Action::List => list(context),
+            Action::Import { file } => context.print(&workspace.import_key(&file)?, draw_key),
+            Action::List => context.print(&workspace.list_keys()?, draw_list),
             Action::Admit { key, role, name } => {
-                let key = public_key(&key)?;
-                let record = context.session().writer()?.admit(&key, name.as_deref(), role)?;
-                context.print_done(
-                    record,
-                    format!("Admitted {} as {}", name.as_deref().unwrap_or(key.name()), role.name()),
-                )
+                let change = workspace.admit_key(&key_text(&key)?, role, name.as_deref())?;
+                context.print_done(change.record, format!("Admitted {} as {}", change.name, role.name()))
             }
             Action::Revoke { member, reason } => {
-                let mut writer = context.session().writer()?;
-                let member = writer.find_member(&member)?;
-                context.print_done(
-                    writer.revoke(&member, reason.as_deref())?,
-                    format!("Revoked the key of {}", member.name),
-                )
+                let change = workspace.revoke_key(&member, reason.as_deref())?;
+                context.print_done(change.record, format!("Revoked the key of {}", change.name))
             }
             Action::Rotate { member: Some(member), to: Some(to) } => {
-                let mut writer = context.session().writer()?;
-                let member = writer.find_member(&member)?;
-                context.print_done(
-                    writer.rotate(&member, &public_key(&to)?)?,
-                    format!("Replaced the key of {}", member.name),
-                )
+                let change = workspace.rotate_key(&member, &key_text(&to)?)?;
+                context.print_done(change.record, format!("Replaced the key of {}", change.name))
             }
             Action::Rotate { .. } => {
-                let key = context.session().writer()?.rotate_own()?;
+                let key = workspace.rotate_own_key()?;
                 screen::tell(format!(
-                    "The old key stays in {}; other ledgers know only that one. Verifiers still trust this ledger by its first key.",
-                    home.path("").display()
+                    "The old key stays in {}; other ledgers know only that one. \
+                    Verifiers still trust this ledger by its first key.",
+                    workspace.home.path("").display()
                 ));
-                show(key.to_string())
+                context.print(&key, draw_key)
             }
-            Action::Share { recipient, run } => share(context, &key_text(&recipient)?, run.as_deref()),
+            Action::Share { recipient, run } => {
+                let keys = workspace.share_keys(&key_text(&recipient)?, run.as_deref())?;
+                let mut shared = format!("Shared {}", count(keys.shared, "data key"));
+                if keys.locked > 0 {
+                    shared += &format!("; {} more are locked to you", keys.locked);
+                }
+                context.print_done(keys.record, format!("{shared}. For later writes, add the key as a --recipient"))
+            }
         }
     }
 }
 
-fn public_key(given: &str) -> Result<PublicKey> {
-    key_text(given)?.parse()
+fn draw_key(screen: &mut Screen, shown: &ShownKey) {
+    for line in shown.key.lines() {
+        screen.verbatim(line);
+    }
 }
 
-fn list(context: &Context) -> Result<Exit> {
-    let row = |member: &crate::proof::Member| Row {
-        name: member.name.clone(),
-        role: member.role,
-        key: member.key.to_string(),
-        admitted: member.admitted,
-        revoked: member.revoked,
-    };
-    context.print(
-        &Members { keys: context.session().ledger()?.authority().members().map(row).collect() },
-        |screen: &mut Screen, members| {
-            for row in &members.keys {
-                let revoked = row.revoked.map(|record| format!(", revoked at record {record}")).unwrap_or_default();
-                screen.line(format!("{}: {}, admitted at record {}{revoked}", row.name, row.role.name(), row.admitted));
-                screen.verbatim(format!("  {}", row.key));
-            }
-        },
-    )
-}
-
-fn share(context: &Context, recipient: &str, run: Option<&str>) -> Result<Exit> {
-    let run = run.map(|run| context.session().resolve_stored(run)).transpose()?.map(|run| run.id);
-    let mut writer = context.session().writer()?;
-    match writer.share(recipient, run)? {
-        (0, 0) => Err(Error::input("nothing there is encrypted")),
-        (0, _) => Err(Error::failed("you cannot decrypt any of it yourself").hint("ask someone who can to share it")),
-        (shared, locked) => {
-            let locked = if locked > 0 { format!("; {locked} more are locked to you") } else { String::new() };
-            context.print_done(
-                writer.ledger().size() - 1,
-                format!("Shared {}{locked}. For later writes, add the key as a --recipient", count(shared, "data key")),
-            )
-        }
+fn draw_list(screen: &mut Screen, list: &KeyList) {
+    for key in &list.keys {
+        let revoked = key.revoked.map(|record| format!(", revoked at record {record}")).unwrap_or_default();
+        screen.line(format!("{}: {}, admitted at record {}{revoked}", key.name, key.role.name(), key.admitted));
+        screen.verbatim(format!("  {}", key.key));
     }
 }

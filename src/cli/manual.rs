@@ -2,13 +2,11 @@
 
 use super::context::{Context, Done};
 use super::screen::{self, ignore_closed_pipe};
-use super::{
-    Exit, diagnose, erase, export, freeze, gate, import, key, label, log, policy, prove, record, replay, runs, show,
-    trust,
-};
+use super::{Exit, diagnose, freeze, gate, import, log, prove, record, replay, trust};
 use crate::error::{At, Result};
-use crate::{audit, evidence, ledger, privacy, publish};
+use crate::{audit, evidence, ledger, privacy, publish, workspace};
 use clap::builder::PossibleValuesParser;
+use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, schema_for};
 use std::io::Write;
 use std::path::PathBuf;
@@ -23,11 +21,12 @@ impl Completions {
     pub fn run(self, context: &Context, mut definitions: clap::Command) -> Result<Exit> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definitions, "evl", &mut script);
-        match context.json {
-            true => screen::print_json(&String::from_utf8_lossy(&script)),
-            false => ignore_closed_pipe(std::io::stdout().write_all(&script)),
+        if context.json {
+            screen::print_json(&String::from_utf8_lossy(&script))?;
+        } else {
+            ignore_closed_pipe(std::io::stdout().write_all(&script))?;
         }
-        .map(|()| None)
+        Ok(None)
     }
 }
 
@@ -39,12 +38,11 @@ pub struct Man {
 
 impl Man {
     pub fn run(self, context: &Context, definitions: clap::Command) -> Result<Exit> {
-        std::fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(definitions, &self.folder))
-            .at(self.folder.display())?;
-        let files = vec![self.folder.join("evl.1")];
-        context.print(&export::Written { files }, |screen, written| {
-            screen.line(format!("Read it with `man {}`", written.files[0].display()))
+        std::fs::create_dir_all(&self.folder).at(self.folder.display())?;
+        clap_mangen::generate_to(definitions, &self.folder).at(self.folder.display())?;
+        let written = workspace::Written { files: vec![self.folder.join("evl.1")] };
+        context.print(&written, |screen, written| {
+            screen.line(format!("Read it with `man {}`", written.files[0].display()));
         })
     }
 }
@@ -58,26 +56,38 @@ pub struct SchemaOf {
 
 impl SchemaOf {
     pub fn run(self, _: &Context) -> Result<Exit> {
-        SCHEMAS
-            .iter()
-            .filter(|(name, _)| *name == self.name)
-            .try_for_each(|(_, schema)| screen::print_json(&schema()))
-            .map(|()| None)
+        if let Some((_, schema)) = SCHEMAS.iter().find(|(name, _)| *name == self.name) {
+            screen::print_json(&schema())?;
+        }
+        Ok(None)
     }
 }
 
-fn of<T: JsonSchema>() -> Schema {
+/// The schema of an input, or of an error.
+fn bare<T: JsonSchema>() -> Schema {
     schema_for!(T)
+}
+
+/// The schema of a result. One that is an object may also say why the ledger is in doubt.
+fn of<T: JsonSchema>() -> Schema {
+    let mut schema = schema_for!(T);
+    let mut generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let mut doubts = generator.subschema_for::<Vec<ledger::Doubt>>();
+    doubts.insert("description".into(), "Why the ledger that was read cannot be relied on. Absent if it can.".into());
+    if let Some(serde_json::Value::Object(properties)) = schema.get_mut("properties") {
+        properties.insert("ledger_doubts".into(), doubts.into());
+    }
+    schema
 }
 
 type Entry = (&'static str, fn() -> Schema);
 
 const SCHEMAS: &[Entry] = &[
-    ("event", of::<evidence::Event>),
-    ("policy", of::<privacy::Policy>),
-    ("rules", of::<audit::Rules>),
-    ("eval", of::<crate::replay::Eval>),
-    ("error", of::<screen::Failure>),
+    ("event", bare::<evidence::Event>),
+    ("policy", bare::<privacy::Policy>),
+    ("rules", bare::<audit::Rules>),
+    ("eval", bare::<crate::replay::Eval>),
+    ("error", bare::<screen::Failure>),
     ("diagnose", of::<diagnose::Diagnosed>),
     ("check", of::<audit::Check>),
     ("gate", of::<gate::Gated>),
@@ -89,26 +99,26 @@ const SCHEMAS: &[Entry] = &[
     ("run", of::<audit::Check>),
     ("cost", of::<replay::Cost>),
     ("verify", of::<ledger::Verification>),
-    ("show", of::<show::ShownRun>),
-    ("show-case", of::<show::ShownCase>),
-    ("show-record", of::<log::ShownRecord>),
+    ("show", of::<workspace::ShownRun>),
+    ("show-case", of::<workspace::ShownCase>),
+    ("show-record", of::<workspace::ShownRecord>),
     ("log", of::<log::Logged>),
     ("prove", of::<prove::Proof>),
     ("checkpoint", of::<prove::Latest>),
-    ("label", of::<label::Labelled>),
-    ("erase", of::<erase::Erasures>),
+    ("label", of::<workspace::Labelled>),
+    ("erase", of::<workspace::Erasures>),
     ("freeze", of::<freeze::Frozen>),
     ("report", of::<publish::Report>),
     ("bundle", of::<publish::Bundled>),
     ("init", of::<import::Made>),
     ("import", of::<import::Imported>),
     ("append", of::<import::Imported>),
-    ("runs", of::<runs::Listed>),
-    ("key-show", of::<key::Shown>),
-    ("key-list", of::<key::Members>),
+    ("runs", of::<workspace::RunList>),
+    ("key-show", of::<workspace::ShownKey>),
+    ("key-list", of::<workspace::KeyList>),
     ("trust", of::<trust::Trusted>),
-    ("policy-list", of::<policy::Policies>),
+    ("policy-list", of::<workspace::PolicyList>),
     ("mirror", of::<ledger::Mirrored>),
-    ("written", of::<export::Written>),
+    ("written", of::<workspace::Written>),
     ("done", of::<Done>),
 ];

@@ -27,6 +27,7 @@ mod run;
 mod runs;
 mod screen;
 mod show;
+mod stream;
 mod trust;
 mod verify;
 
@@ -117,7 +118,8 @@ commands! {
 /// The definitions, with the commands grouped by who uses them.
 fn command() -> clap::Command {
     let command = Cli::command();
-    let (bold, mut list) = (anstyle::Style::new().bold(), String::new());
+    let bold = screen::BOLD;
+    let mut list = String::new();
     for (heading, names) in Command::GROUPS {
         list += &format!("{bold}{heading}{bold:#}\n");
         for one in names.iter().filter_map(|name| command.find_subcommand(name.to_lowercase())) {
@@ -133,25 +135,38 @@ fn command() -> clap::Command {
 
 /// Runs `evl` with the process's own arguments.
 pub fn main() -> ExitCode {
-    if let Some(level) = std::env::var("EVL_LOG").map_or(Some(tracing::Level::WARN), |level| level.parse().ok()) {
-        // Libraries may log a URL or a header, so only this crate's events are shown.
-        let filter = tracing_subscriber::filter::Targets::new().with_target("evidence_ledger", level);
-        let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
-        tracing_subscriber::registry().with(format).with(filter).init();
-    }
+    start_logging();
     bar::install();
     let wants_json = std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
-    let outcome = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => {
-            Context::new(cli.globals).and_then(|context| cli.command.run(&context).map(|exit| context.exit_code(exit)))
+    match parse_and_run(wants_json) {
+        Ok(status) => ExitCode::from(status),
+        Err(error) => {
+            screen::print_error(&error, wants_json);
+            ExitCode::from(error.fault.exit_status())
         }
+    }
+}
+
+/// Returns the exit status.
+fn parse_and_run(wants_json: bool) -> Result<u8> {
+    let cli = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
         Err(usage) if wants_json && usage.use_stderr() => {
-            Err(Error::input(usage.render().to_string().trim_start_matches("error: ").trim_end()))
+            return Err(Error::input(usage.render().to_string().trim_start_matches("error: ").trim_end()));
         }
         Err(usage) => usage.exit(),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        screen::print_error(&error, wants_json);
-        error.fault.exit_status()
-    }))
+    let context = Context::new(cli.globals)?;
+    let exit = cli.command.run(&context)?;
+    Ok(context.exit_code(exit))
+}
+
+/// Logs to standard error at the level that `EVL_LOG` names. Any other word there, such as `off`, logs nothing.
+fn start_logging() {
+    let level = std::env::var("EVL_LOG").unwrap_or_else(|_| "warn".into());
+    let Ok(level) = level.parse::<tracing::Level>() else { return };
+    // Libraries may log a URL or a header, so only this crate's events are shown.
+    let filter = tracing_subscriber::filter::Targets::new().with_target("evidence_ledger", level);
+    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+    tracing_subscriber::registry().with(format).with(filter).init();
 }

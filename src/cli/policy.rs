@@ -1,11 +1,8 @@
 use super::Exit;
-use super::context::{Context, PolicyArguments, load_policy};
-use super::screen::Screen;
+use super::context::{Context, recipients_in};
+use super::screen::{BOLD, Screen};
 use crate::error::Result;
-use crate::privacy::{Policy, SHIPPED};
-use crate::proof::Kind;
-use schemars::JsonSchema;
-use serde::Serialize;
+use crate::workspace::{CheckPolicyOptions, Policy, PolicyList};
 
 /// List, show and check privacy policies
 #[derive(clap::Args)]
@@ -29,54 +26,45 @@ enum Action {
     },
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Policies {
-    policies: Vec<Policy>,
-}
-
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
+        let workspace = &context.workspace;
         match self.action.unwrap_or(Action::List) {
-            Action::List => context.print(
-                &Policies { policies: SHIPPED.iter().filter_map(|(name, _)| Policy::shipped(name)).collect() },
-                |screen, all| {
-                    for policy in &all.policies {
-                        screen.item(
-                            super::screen::BOLD,
-                            &format!("{:<14}", policy.name),
-                            policy.text.lines().next().unwrap_or_default().trim_start_matches("# "),
-                        );
-                    }
-                },
-            ),
-            Action::Show { policy } => context.print(&load_policy(&policy)?, |screen, policy| {
-                policy.text.lines().for_each(|line| screen.verbatim(line))
-            }),
-            Action::Check { policy, recipient } => context.print(
-                &PolicyArguments { policy: Some(policy), recipient }.choice()?.resolve(&context.workspace.home)?,
-                draw,
-            ),
+            Action::List => context.print(&workspace.list_policies(), draw_list),
+            Action::Show { policy } => context.print(&workspace.show_policy(&policy)?, draw_text),
+            Action::Check { policy, recipient } => {
+                let options = CheckPolicyOptions { recipients: recipients_in(&recipient)? };
+                context.print(&workspace.check_policy(&policy, &options)?, draw_rules)
+            }
         }
     }
 }
 
-fn draw(screen: &mut Screen, policy: &Policy) {
+fn draw_list(screen: &mut Screen, list: &PolicyList) {
+    for policy in &list.policies {
+        let opening_comment = policy.text.lines().next().unwrap_or_default().trim_start_matches("# ");
+        screen.item(BOLD, &format!("{:<14}", policy.name), opening_comment);
+    }
+}
+
+fn draw_text(screen: &mut Screen, policy: &Policy) {
+    for line in policy.text.lines() {
+        screen.verbatim(line);
+    }
+}
+
+fn draw_rules(screen: &mut Screen, policy: &Policy) {
+    let Policy { name, owner, .. } = policy;
     let retention = policy.retention_days.map_or("kept until erased".into(), |days| format!("kept for {days} days"));
-    screen.line(format!(
-        "The policy {} is valid: owned by {}, {retention}, {} recipient(s).",
-        policy.name,
-        policy.owner,
-        policy.recipients.len()
-    ));
+    let recipients = policy.recipients.len();
+    screen.line(format!("The policy {name} is valid: owned by {owner}, {retention}, {recipients} recipient(s)."));
     let mut table = vec![["kind", "stored", "encrypted", "publishable"].map(String::from).to_vec()];
-    for kind in (0..64).map(Kind).filter(|kind| kind.is_content() || kind.is_score()) {
-        let rule = policy.rule(kind);
-        table.push(
-            [kind.to_string()]
-                .into_iter()
-                .chain([rule.store, rule.encrypt, rule.publish].map(|yes| if yes { "yes" } else { "no" }.into()))
-                .collect(),
-        );
+    for (kind, rule) in policy.rules() {
+        table.push(vec![kind.to_string(), yes_or_no(rule.store), yes_or_no(rule.encrypt), yes_or_no(rule.publish)]);
     }
     screen.table(&table);
+}
+
+fn yes_or_no(answer: bool) -> String {
+    if answer { "yes".into() } else { "no".into() }
 }

@@ -1,9 +1,8 @@
 use super::Exit;
-use super::context::{Context, write_file};
+use super::context::Context;
 use super::screen;
 use crate::error::Result;
-use crate::publish::{Report, Subject};
-use crate::workspace::resolve::{Place, Resolved};
+use crate::workspace::ReportOptions;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -30,42 +29,17 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = context.session().resolve_all(&self.run)?;
-        let subjects = resolved.iter().map(subject).collect::<Result<Vec<_>>>()?;
-        let mut report =
-            Report::new(&subjects, resolved[0].baseline.as_ref(), other_attempts(&resolved, &subjects)?, self.seed);
-        (report.question, report.decision) = (self.question.or(report.question), self.decision.or(report.decision));
-        report.caveats.extend(self.caveat.into_iter().chain(resolved[0].objections(context.session())?));
-        self.html.iter().try_for_each(|path| write_file(path, report.html(&subjects)))?;
-        if self.html.is_none() && !context.json {
-            return screen::ignore_closed_pipe(std::io::stdout().write_all(report.markdown().as_bytes()))
-                .map(|()| None);
+        let Self { run, html, question, caveat: caveats, decision, seed } = self;
+        let options = ReportOptions { question, caveats, decision, seed, html };
+        let report = context.workspace.report(&run, &options)?;
+        if options.html.is_none() && !context.json {
+            screen::ignore_closed_pipe(std::io::stdout().write_all(report.markdown().as_bytes()))?;
+            return Ok(None);
         }
         context.print(&report, |screen, _| {
-            self.html.iter().for_each(|path| screen.line(format!("Wrote {}", path.display())))
+            if let Some(path) = &options.html {
+                screen.line(format!("Wrote {}", path.display()));
+            }
         })
-    }
-}
-
-fn subject(resolved: &Resolved) -> Result<Subject> {
-    let mut run = resolved.load(crate::evidence::KeepText::Everything)?;
-    run.name = resolved.source().name().into();
-    Ok(Subject { run, provenance: resolved.provenance()? })
-}
-
-fn other_attempts(resolved: &[Resolved], subjects: &[Subject]) -> Result<Option<usize>> {
-    match &resolved[0].place {
-        Place::Files(_) => Ok(None),
-        Place::Bundle(bundled) => Ok(Some(bundled.bundle.claims.other_attempts)),
-        Place::Ledger(stored) => {
-            let own = resolved.iter().map(Resolved::id).collect::<Result<Vec<_>>>()?;
-            Ok(Some(
-                stored
-                    .stored()
-                    .ledger
-                    .other_attempts(subjects.iter().map(|subject| subject.run.identity().evaluation), &own)?
-                    .len(),
-            ))
-        }
     }
 }

@@ -4,7 +4,6 @@ use crate::error::{Error, Result};
 use crate::privacy::scrub_str;
 pub use crate::words::{clip, interval, number, plain, signed, time};
 use anstyle::{AnsiColor, Style};
-use std::fmt::Write as _;
 use std::io::Write as _;
 use textwrap::core::display_width;
 
@@ -18,11 +17,13 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// The two texts from a little before their first difference.
 pub fn at_first_difference(a: &str, b: &str, width: usize) -> [String; 2] {
-    let common =
-        a.char_indices().zip(b.chars()).find(|((_, a), b)| a != b).map_or(a.len().min(b.len()), |((at, _), _)| at);
+    let differing = a.char_indices().zip(b.chars()).find(|((_, a), b)| a != b);
+    let common = differing.map_or(a.len().min(b.len()), |((at, _), _)| at);
     let start = a[..common].char_indices().rev().nth(width / 3).map_or(0, |(at, _)| at);
-    let start = if a.len().max(b.len()) <= width { 0 } else { start };
-    [a, b].map(|text| if start == 0 { clip(text, width) } else { format!("…{}", clip(&text[start..], width - 1)) })
+    if start == 0 || a.len().max(b.len()) <= width {
+        return [clip(a, width), clip(b, width)];
+    }
+    [a, b].map(|text| format!("…{}", clip(&text[start..], width - 1)))
 }
 
 #[derive(Default)]
@@ -34,26 +35,26 @@ impl Screen {
     }
 
     pub fn heading(&mut self, text: impl AsRef<str>) {
-        _ = writeln!(
-            self.0,
-            "{}{BOLD}{}{BOLD:#}",
-            if self.0.is_empty() { "" } else { "\n" },
-            clip(text.as_ref(), WIDTH)
-        );
+        if !self.0.is_empty() {
+            self.0.push('\n');
+        }
+        self.0 += &format!("{BOLD}{}{BOLD:#}\n", clip(text.as_ref(), WIDTH));
     }
 
     /// A label, then text that wraps beside it.
     pub fn item(&mut self, style: Style, label: &str, text: impl AsRef<str>) {
-        let (label, text) = (plain(label), plain(text.as_ref()));
+        let label = plain(label);
+        let text = plain(text.as_ref());
         let indent = display_width(&label).max(2);
         let options = textwrap::Options::new(WIDTH.saturating_sub(indent).max(30))
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        for (at, line) in textwrap::wrap(&text, options.break_words(false)).iter().enumerate() {
-            _ = if at == 0 {
-                writeln!(self.0, "{style}{label}{style:#}{line}")
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        for (at, line) in textwrap::wrap(&text, options).iter().enumerate() {
+            if at == 0 {
+                self.0 += &format!("{style}{label}{style:#}{line}\n");
             } else {
-                writeln!(self.0, "{:indent$}{line}", "")
-            };
+                self.0 += &format!("{:indent$}{line}\n", "");
+            }
         }
     }
 
@@ -63,37 +64,43 @@ impl Screen {
 
     /// One line that is never wrapped, so that it can be copied.
     pub fn verbatim(&mut self, text: impl AsRef<str>) {
-        _ = writeln!(self.0, "{}", plain(text.as_ref()));
+        self.0 += &plain(text.as_ref());
+        self.0.push('\n');
     }
 
     /// Someone's text in full, behind a bar on every line.
     pub fn quote(&mut self, text: &str) {
         for line in text.split('\n') {
             for part in textwrap::wrap(&plain(&line.replace('\t', "    ")), WIDTH - 4) {
-                _ = writeln!(self.0, "  {DIM}│{DIM:#} {part}");
+                self.0 += &format!("  {DIM}│{DIM:#} {part}\n");
             }
+        }
+    }
+
+    /// Someone's text in full, under a label.
+    pub fn passage(&mut self, label: &str, text: &str) {
+        self.item(DIM, &format!("  {label}"), "");
+        self.quote(text);
+    }
+
+    pub fn passage_if_any(&mut self, label: &str, text: &Option<String>) {
+        if let Some(text) = text {
+            self.passage(label, text);
         }
     }
 
     /// The first row is the header. The widest columns are clipped until the table fits.
     pub fn table(&mut self, rows: &[Vec<String>]) {
-        let columns = rows.first().map_or(0, Vec::len);
-        let widest =
-            |column: usize| rows.iter().map(|row| display_width(&plain(&row[column]))).max().unwrap_or(0).min(WIDTH);
-        let mut widths: Vec<_> = (0..columns).map(widest).collect();
-        while widths.iter().map(|width| width + 2).sum::<usize>() > WIDTH {
-            let Some(width) = widths.iter_mut().rev().max_by_key(|width| **width).filter(|width| **width > 8) else {
-                break;
-            };
-            *width -= 1;
-        }
+        let widths = column_widths(rows);
         for (at, row) in rows.iter().enumerate() {
-            let pad = |(cell, width): (&String, &usize)| {
+            let mut line = String::new();
+            for (cell, width) in row.iter().zip(&widths) {
                 let cell = clip(cell, *width);
-                format!("  {cell}{:1$}", "", width.saturating_sub(display_width(&cell)))
-            };
+                let padding = width.saturating_sub(display_width(&cell));
+                line += &format!("  {cell}{:padding$}", "");
+            }
             let style = if at == 0 { DIM } else { PLAIN };
-            _ = writeln!(self.0, "{style}{}{style:#}", row.iter().zip(&widths).map(pad).collect::<String>().trim_end());
+            self.0 += &format!("{style}{}{style:#}\n", line.trim_end());
         }
     }
 
@@ -101,20 +108,38 @@ impl Screen {
         ignore_closed_pipe(anstream::stdout().write_all(self.0.as_bytes()))
     }
 
+    /// Prints on standard error. If that fails, there is nowhere left to say so.
     pub fn print_aside(&self) {
-        _ = anstream::stderr().write_all(self.0.as_bytes());
+        anstream::stderr().write_all(self.0.as_bytes()).ok();
     }
+}
+
+fn column_widths(rows: &[Vec<String>]) -> Vec<usize> {
+    const CLIPPED_WIDTH_MIN: usize = 8;
+    let mut widths = vec![0; rows.first().map_or(0, Vec::len)];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = display_width(&plain(cell)).clamp(*width, WIDTH);
+        }
+    }
+    while widths.iter().map(|width| width + 2).sum::<usize>() > WIDTH {
+        // Of several that are as wide, the first is narrowed.
+        match widths.iter_mut().rev().max_by_key(|width| **width) {
+            Some(widest) if *widest > CLIPPED_WIDTH_MIN => *widest -= 1,
+            _ => break,
+        }
+    }
+    widths
 }
 
 /// A reader that has seen enough, such as `head`, is no failure, and must not change the exit status.
 pub fn ignore_closed_pipe(written: std::io::Result<()>) -> Result<()> {
-    written.or_else(|error| {
-        if error.kind() == std::io::ErrorKind::BrokenPipe {
-            Ok(())
-        } else {
+    match written {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::environment(error).at("standard output"))
         }
-    })
+        _ => Ok(()),
+    }
 }
 
 /// Tells the user something on standard error.
@@ -125,27 +150,48 @@ pub fn tell(text: impl AsRef<str>) {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    let mut text = serde_json::to_string_pretty(value).map_err(Error::environment)?;
-    // JSON lets these through, and some terminals act on them.
-    if text.contains(|c| ('\u{7f}'..='\u{9f}').contains(&c)) {
-        text = text
-            .chars()
-            .map(|c| if ('\u{7f}'..='\u{9f}').contains(&c) { format!("\\u{:04x}", c as u32) } else { c.into() })
-            .collect();
-    }
+    print_json_text(&json_text(value)?)
+}
+
+pub fn print_json_text(text: &str) -> Result<()> {
     ignore_closed_pipe(writeln!(std::io::stdout().lock(), "{text}"))
+}
+
+/// Indented JSON that is safe on a terminal.
+pub fn json_text(value: &impl serde::Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(value).map_err(Error::environment)?;
+    // JSON lets these through, and some terminals act on them.
+    let is_control = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
+    if !text.contains(is_control) {
+        return Ok(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_control(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    Ok(escaped)
 }
 
 pub fn print_error(error: &Error, as_json: bool) {
     let error = Error { message: scrub_str(&error.message), hint: error.hint.as_deref().map(scrub_str), ..*error };
-    if as_json {
-        _ = print_json(&Failure { error: error.clone(), exit: error.fault.exit_status() });
+    if as_json && let Err(unprinted) = print_json(&Failure { error: error.clone(), exit: error.fault.exit_status() }) {
+        tracing::debug!(%unprinted, "the error was not printed as JSON");
     }
     let mut screen = Screen::default();
-    for (at, line) in error.message.lines().enumerate() {
-        if at == 0 { screen.item(BAD, "error: ", line) } else { screen.verbatim(format!("       {line}")) }
+    let mut lines = error.message.lines();
+    if let Some(first) = lines.next() {
+        screen.item(BAD, "error: ", first);
     }
-    error.hint.iter().for_each(|hint| screen.item(BOLD, " hint: ", hint));
+    for line in lines {
+        screen.verbatim(format!("       {line}"));
+    }
+    if let Some(hint) = &error.hint {
+        screen.item(BOLD, " hint: ", hint);
+    }
     screen.print_aside();
 }
 

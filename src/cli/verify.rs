@@ -107,9 +107,10 @@ impl Arguments {
                 Some(body) if sha256(&body) != entry.commitment => {
                     return Err(Error::failed("the body is not the one that the record commits to"));
                 }
-                Some(body) => {
-                    report.claims.proved.push(format!("the record says: {}", super::log::content(&entry, &body)?))
-                }
+                Some(body) => report
+                    .claims
+                    .proved
+                    .push(format!("the record says: {}", crate::workspace::record_content(&entry, &body)?)),
                 None => report
                     .claims
                     .not_proved

@@ -18,12 +18,8 @@ pub struct Mask {
 
 impl Mask {
     pub fn new(patterns: &[String], fields: &[String]) -> Result<Self> {
-        let compile = |pattern: &String| match Regex::new(pattern) {
-            Ok(regex) if !regex.is_match("") => Ok(regex),
-            Ok(_) => Err(Error::input(format!("the mask pattern `{pattern}` matches empty text"))),
-            Err(error) => Err(Error::input(format!("a mask pattern is invalid: {error}"))),
-        };
-        Ok(Self { patterns: patterns.iter().map(compile).collect::<Result<_>>()?, fields: fields.into() })
+        let patterns = patterns.iter().map(|pattern| compile(pattern)).collect::<Result<_>>()?;
+        Ok(Self { patterns, fields: fields.into() })
     }
 
     pub fn matches(&self, text: &str) -> bool {
@@ -38,14 +34,25 @@ impl Mask {
     pub fn gather(&self, value: &Value, is_inside: bool, echoes: &mut Vec<String>) {
         match value {
             Value::Object(members) => {
-                members.iter().for_each(|(key, member)| self.gather(member, is_inside || self.is_masked(key), echoes))
+                for (key, member) in members {
+                    self.gather(member, is_inside || self.is_masked(key), echoes);
+                }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.gather(item, is_inside, echoes)),
-            Value::String(text) if !is_inside => {
-                nested(text).iter().for_each(|inner| self.gather(inner, false, echoes))
+            Value::Array(items) => {
+                for item in items {
+                    self.gather(item, is_inside, echoes);
+                }
             }
             Value::String(_) | Value::Number(_) if is_inside => {
-                echoes.extend(Some(json::text(value).into_owned()).filter(|text| text.len() >= ECHO_BYTES_MIN))
+                let text = json::text(value);
+                if text.len() >= ECHO_BYTES_MIN {
+                    echoes.push(text.into_owned());
+                }
+            }
+            Value::String(text) => {
+                if let Some(inner) = nested(text) {
+                    self.gather(&inner, false, echoes);
+                }
             }
             _ => {}
         }
@@ -53,38 +60,66 @@ impl Mask {
 
     /// Masks `value` in place, and returns whether it changed.
     pub fn apply(&self, value: &mut Value, echoes: &[String]) -> bool {
+        let mut changed = false;
         match value {
-            Value::Array(items) => items.iter_mut().fold(false, |changed, item| self.apply(item, echoes) | changed),
-            Value::Object(members) => members.iter_mut().fold(false, |changed, (key, member)| {
-                match self.is_masked(key) && !member.is_null() {
-                    true => std::mem::replace(member, MASKED.into()) != MASKED || changed,
-                    false => self.apply(member, echoes) | changed,
+            Value::Array(items) => {
+                for item in items {
+                    changed |= self.apply(item, echoes);
                 }
-            }),
-            Value::String(text) => {
-                // JSON inside a string escapes its own text, which would hide it from a pattern.
-                let inner =
-                    nested(text).and_then(|mut inner| self.apply(&mut inner, echoes).then(|| inner.to_string()));
-                let mut masked = inner.map_or(Cow::Borrowed(text.as_str()), Cow::Owned);
-                for echo in echoes {
-                    masked = if masked.contains(echo.as_str()) { masked.replace(echo, MASKED).into() } else { masked };
-                }
-                for pattern in &self.patterns {
-                    masked = if pattern.is_match(&masked) {
-                        pattern.replace_all(&masked, MASKED).into_owned().into()
-                    } else {
-                        masked
-                    };
-                }
-                let Cow::Owned(masked) = masked else { return false };
-                *text = masked;
-                true
             }
-            _ => false,
+            Value::Object(members) => {
+                for (key, member) in members {
+                    if !self.is_masked(key) {
+                        changed |= self.apply(member, echoes);
+                    } else if !member.is_null() && *member != MASKED {
+                        *member = MASKED.into();
+                        changed = true;
+                    }
+                }
+            }
+            Value::String(text) => changed = self.apply_to_text(text, echoes),
+            _ => {}
         }
+        changed
+    }
+
+    fn apply_to_text(&self, text: &mut String, echoes: &[String]) -> bool {
+        let mut changed = false;
+        // JSON inside a string escapes its own text, which would hide it from a pattern.
+        if let Some(mut inner) = nested(text)
+            && self.apply(&mut inner, echoes)
+        {
+            *text = inner.to_string();
+            changed = true;
+        }
+        for echo in echoes {
+            if text.contains(echo.as_str()) {
+                *text = text.replace(echo, MASKED);
+                changed = true;
+            }
+        }
+        for pattern in &self.patterns {
+            if let Cow::Owned(masked) = pattern.replace_all(text, MASKED) {
+                *text = masked;
+                changed = true;
+            }
+        }
+        changed
     }
 }
 
+fn compile(pattern: &str) -> Result<Regex> {
+    let regex = Regex::new(pattern).map_err(|error| Error::input(format!("a mask pattern is invalid: {error}")))?;
+    if regex.is_match("") {
+        return Err(Error::input(format!("the mask pattern `{pattern}` matches empty text")));
+    }
+    Ok(regex)
+}
+
+/// The object or array that a string spells out.
 fn nested(text: &str) -> Option<Value> {
-    text.starts_with(['{', '[']).then(|| json::value(text.as_bytes()).ok()).flatten()
+    if !text.starts_with(['{', '[']) {
+        return None;
+    }
+    json::value(text.as_bytes()).ok()
 }

@@ -20,6 +20,7 @@ pub const SHIPPED: [(&str, &str); 5] = [
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Policy {
+    /// What the policy is called in a ledger.
     pub name: String,
     /// Who answers for the evidence. `ledger-owner` stands for the owner of the ledger.
     #[serde(default)]
@@ -43,6 +44,7 @@ pub struct Policy {
     kinds: BTreeMap<String, Treatment>,
     #[serde(default)]
     mask: Masking,
+    /// The TOML that it was read from.
     #[serde(skip)]
     pub text: String,
 }
@@ -70,34 +72,35 @@ struct Masking {
 /// What becomes of one kind of record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rule {
+    /// It is kept at all.
     pub store: bool,
+    /// Only the policy's recipients can read it.
     pub encrypt: bool,
+    /// It may go into a bundle without an owner's release.
     pub publish: bool,
 }
 
 impl Policy {
+    /// The shipped policy that applies unless another is named.
     pub const DEFAULT: &str = "internal";
+    /// As a policy's owner, it stands for the owner of the ledger.
     pub const LEDGER_OWNER: &str = "ledger-owner";
 
+    /// The built-in policy of this name.
     pub fn shipped(name: &str) -> Option<Self> {
-        SHIPPED
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map(|(_, text)| Self::parse(text).expect("shipped policies are tested"))
+        let (_, text) = SHIPPED.iter().find(|(known, _)| *known == name)?;
+        Some(Self::parse(text).expect("shipped policies are tested"))
     }
 
+    /// Reads TOML, and refuses a policy that could not be honoured.
     pub fn parse(text: &str) -> Result<Self> {
         let policy: Self = toml::from_str(text)
             .map_err(|error| Error::input(error.to_string().trim_end()).hint("see docs/privacy.md"))?;
-        let is_tag = |tag: &String| {
-            (1..=32).contains(&tag.len())
-                && tag.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-        };
         if policy.owner.trim().is_empty() {
             return Err(Error::input(format!("the policy `{}` has no owner", policy.name))
                 .hint("add, for example: owner = \"privacy team\""));
         }
-        if policy.tags.len() > 7 || !policy.tags.iter().all(is_tag) {
+        if policy.tags.len() > 7 || !policy.tags.iter().all(|tag| is_tag(tag)) {
             return Err(Error::input(
                 "a policy has at most 7 tags, each of up to 32 lowercase letters, digits and hyphens",
             ));
@@ -110,21 +113,28 @@ impl Policy {
                 )));
             }
         }
-        if let Some(kind) = (0..64).map(Kind).find(|kind| kind.is_score() && !policy.rule(*kind).store) {
-            return Err(Error::input(format!("`{kind}` records must be stored, or no score could be checked")));
+        for (kind, rule) in policy.rules() {
+            if kind.is_score() && !rule.store {
+                return Err(Error::input(format!("`{kind}` records must be stored, or no score could be checked")));
+            }
         }
-        policy.recipients.iter().try_for_each(|recipient| require_recipient(recipient))?;
+        for recipient in &policy.recipients {
+            require_recipient(recipient)?;
+        }
         policy.mask()?;
         Ok(Self { text: text.into(), ..policy })
     }
 
+    /// What becomes of records of this kind.
     pub fn rule(&self, kind: Kind) -> Rule {
-        let group = match kind {
-            _ if kind.is_content() => self.content,
-            _ if kind.is_score() => self.scores,
-            _ => return Rule { store: true, encrypt: false, publish: true },
+        let group = if kind.is_content() {
+            self.content
+        } else if kind.is_score() {
+            self.scores
+        } else {
+            return Rule { store: true, encrypt: false, publish: true };
         };
-        let own = self.kinds.iter().find(|(name, _)| name.parse() == Ok(kind)).map(|(_, own)| *own).unwrap_or_default();
+        let own = self.kinds.get(&kind.to_string()).copied().unwrap_or_default();
         Rule {
             store: own.store.or(group.store).unwrap_or(true),
             encrypt: own.encrypt.or(group.encrypt).unwrap_or(false),
@@ -132,15 +142,30 @@ impl Policy {
         }
     }
 
+    /// The rule for each kind of record that a policy has a say over.
+    pub fn rules(&self) -> impl Iterator<Item = (Kind, Rule)> {
+        let kinds = (0..=u8::MAX).map(Kind).filter(|kind| kind.is_content() || kind.is_score());
+        kinds.map(|kind| (kind, self.rule(kind)))
+    }
+
+    /// Whether a write under it needs a recipient.
     pub fn encrypts(&self) -> bool {
-        (0..64).map(|kind| self.rule(Kind(kind))).any(|rule| rule.store && rule.encrypt)
+        self.rules().any(|(_, rule)| rule.store && rule.encrypt)
     }
 
     /// None if the policy masks nothing.
-    pub fn mask(&self) -> Result<Option<Mask>> {
+    pub(crate) fn mask(&self) -> Result<Option<Mask>> {
         let Masking { patterns, fields } = &self.mask;
-        (!patterns.is_empty() || !fields.is_empty()).then(|| Mask::new(patterns, fields)).transpose()
+        if patterns.is_empty() && fields.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Mask::new(patterns, fields)?))
     }
+}
+
+fn is_tag(tag: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=32).contains(&tag.len()) && tag.bytes().all(is_allowed)
 }
 
 #[cfg(test)]

@@ -63,7 +63,8 @@ fn nonce(counter: u64) -> Nonce {
 }
 
 pub fn require_recipient(text: &str) -> Result<()> {
-    parse_recipient(text).map(drop)
+    parse_recipient(text)?;
+    Ok(())
 }
 
 fn parse_recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
@@ -102,18 +103,20 @@ impl Identities {
         let malformed = || Error::input("not an age identity or an OpenSSH private key without a passphrase");
         let mut found = Self::default();
         if text.trim_start().starts_with("-----BEGIN") {
-            let identity = age::ssh::Identity::from_buffer(text.as_bytes(), None).ok();
-            let identity = identity
-                .filter(|identity| matches!(identity, age::ssh::Identity::Unencrypted(_)))
-                .ok_or_else(malformed)?;
+            let identity = age::ssh::Identity::from_buffer(text.as_bytes(), None).map_err(|_| malformed())?;
+            if !matches!(identity, age::ssh::Identity::Unencrypted(_)) {
+                return Err(malformed());
+            }
             found.add(age::ssh::Recipient::try_from(identity.clone()).map_err(|_| malformed())?, identity);
             return Ok(found);
         }
         for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
-            match (line.parse::<age::x25519::Identity>(), line.parse::<age::pq::Identity>()) {
-                (Ok(identity), _) => found.add(identity.to_public(), identity),
-                (_, Ok(identity)) => found.add(identity.to_public(), identity),
-                _ => return Err(malformed()),
+            if let Ok(identity) = line.parse::<age::x25519::Identity>() {
+                found.add(identity.to_public(), identity);
+            } else if let Ok(identity) = line.parse::<age::pq::Identity>() {
+                found.add(identity.to_public(), identity);
+            } else {
+                return Err(malformed());
             }
         }
         Ok(found)
@@ -140,7 +143,8 @@ mod tests {
     #[test]
     fn only_the_recipient_opens_a_body() {
         for post_quantum in [false, true] {
-            let [ours, theirs] = [(); 2].map(|()| Identities::parse(&generate_identity(post_quantum)).unwrap());
+            let ours = Identities::parse(&generate_identity(post_quantum)).unwrap();
+            let theirs = Identities::parse(&generate_identity(post_quantum)).unwrap();
             let key = DataKey::generate();
             let wrapped = key.wrap(&ours.recipients[0]).unwrap();
             let (sealed, seal) = key.seal(b"body", &sha256(b"body")).unwrap();

@@ -24,42 +24,79 @@ impl<T: Into<String>> From<T> for Cell {
     }
 }
 
+impl Cell {
+    /// Links the cell to the cases of `group` that have `tag`, if there are any.
+    pub fn linked_if(mut self, has_cases: bool, group: &str, tag: &str) -> Self {
+        if has_cases {
+            self.link = Some(super::page::link(group, tag));
+        }
+        self
+    }
+}
+
+/// A row with no links.
+pub fn cells(texts: impl IntoIterator<Item = impl ToString>) -> Vec<Cell> {
+    texts.into_iter().map(|text| text.to_string().into()).collect()
+}
+
 /// Someone's text as one line of Markdown in which nothing is markup.
 pub fn markdown_text(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in crate::words::plain(text).chars() {
-        escaped.extend("\\`*_[]<>|#!~&$@".contains(c).then_some('\\').into_iter().chain([c]));
+        if "\\`*_[]<>|#!~&$@".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
     }
     // Viewers turn bare addresses into links.
     escaped.replace("://", ":\\/\\/").replace("www.", "www\\.")
 }
 
 pub fn markdown(title: &str, blocks: &[Block]) -> String {
-    // Text that starts a line could start a list or a rule.
-    let line = |text: &str| match markdown_text(text.trim_start()) {
-        text if text.starts_with(['-', '+', '=']) => format!("\\{text}"),
-        text => text,
-    };
-    let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let block = |block: &Block| match block {
-        Block::Section(text) => format!("## {text}\n"),
-        Block::Heading(text) => format!("### {}\n", line(text)),
-        Block::Paragraph(text) => format!("{}\n", line(text)),
-        Block::List(items) => items.iter().map(|item| format!("- {}\n", line(item))).collect(),
-        Block::Quotes(title, texts) => {
-            let quoted = |text: &str| text.split('\n').map(|own| format!("> {}  \n", line(own))).collect::<String>();
-            let texts: String = texts.iter().map(|(label, text)| format!("\n{label}:\n\n{}", quoted(text))).collect();
-            format!("#### {}\n{texts}", line(title))
+    let mut page = format!("# {}\n", markdown_line(title));
+    for block in blocks {
+        page.push('\n');
+        match block {
+            Block::Section(text) => page += &format!("## {text}\n"),
+            Block::Heading(text) => page += &format!("### {}\n", markdown_line(text)),
+            Block::Paragraph(text) => page += &format!("{}\n", markdown_line(text)),
+            Block::List(items) => {
+                for item in items {
+                    page += &format!("- {}\n", markdown_line(item));
+                }
+            }
+            Block::Quotes(title, texts) => page += &markdown_quotes(title, texts),
+            Block::Table(header, rows) => page += &markdown_table(header, rows),
         }
-        Block::Table(header, rows) => {
-            let body = rows.iter().map(|cells| row(cells.iter().map(|cell| markdown_text(&cell.text)).collect()));
-            [row(header.iter().map(|name| name.to_string()).collect()), row(vec!["---".into(); header.len()])]
-                .into_iter()
-                .chain(body)
-                .collect()
+    }
+    page
+}
+
+/// Text that starts a line, where it could also start a list or a rule.
+fn markdown_line(text: &str) -> String {
+    let text = markdown_text(text.trim_start());
+    if text.starts_with(['-', '+', '=']) { format!("\\{text}") } else { text }
+}
+
+fn markdown_quotes(title: &str, texts: &[(&str, String)]) -> String {
+    let mut quotes = format!("#### {}\n", markdown_line(title));
+    for (label, text) in texts {
+        quotes += &format!("\n{label}:\n\n");
+        for line in text.split('\n') {
+            quotes += &format!("> {}  \n", markdown_line(line));
         }
-    };
-    [format!("# {}\n", line(title))].into_iter().chain(blocks.iter().map(block)).collect::<Vec<_>>().join("\n")
+    }
+    quotes
+}
+
+fn markdown_table(header: &[&str], rows: &[Vec<Cell>]) -> String {
+    let mut table = format!("| {} |\n", header.join(" | "));
+    table += &format!("| {} |\n", vec!["---"; header.len()].join(" | "));
+    for row in rows {
+        let texts: Vec<_> = row.iter().map(|cell| markdown_text(&cell.text)).collect();
+        table += &format!("| {} |\n", texts.join(" | "));
+    }
+    table
 }
 
 pub fn markup(blocks: &[Block]) -> Markup {
@@ -72,7 +109,9 @@ pub fn markup(blocks: &[Block]) -> Markup {
                 Block::List(items) => ul { @for item in items { li { (item) } } }
                 Block::Quotes(title, texts) => {
                     h4 { (title) }
-                    div.panels { @for (label, text) in texts { div.panel { span.caption { (label) } pre { (text) } } } }
+                    div.panels {
+                        @for (label, text) in texts { div.panel { span.caption { (label) } pre { (text) } } }
+                    }
                 }
                 Block::Table(header, rows) => div.scroll { table {
                     thead { tr { @for name in header { th { (name) } } } }

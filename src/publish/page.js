@@ -1,8 +1,12 @@
 "use strict";
 const PAGE = 100;
 const cards = JSON.parse(document.getElementById("data").textContent);
-const [group, tag, search, count, list, more] =
-  ["group", "tag", "search", "count", "list", "more"].map((id) => document.getElementById(id));
+const group = document.getElementById("group");
+const tag = document.getElementById("tag");
+const search = document.getElementById("search");
+const count = document.getElementById("count");
+const list = document.getElementById("list");
+const more = document.getElementById("more");
 let matching = [];
 
 // Strings become text nodes, never markup.
@@ -41,18 +45,26 @@ function filter() {
 function follow() {
   const wanted = new URLSearchParams(location.hash.slice(1));
   if (wanted.has("group")) {
-    [group.value, tag.value, search.value] = [wanted.get("group"), wanted.get("tag"), ""];
+    group.value = wanted.get("group");
+    tag.value = wanted.get("tag");
+    search.value = "";
     document.getElementById("cases").scrollIntoView();
   }
   filter();
 }
 
-for (const name of new Set(cards.flatMap((card) => (card.run ? [card.run, card.group] : [card.group])))) group.add(new Option(name, name));
-for (const name of [...new Set(cards.flatMap((card) => card.tags))].sort()) tag.add(new Option(name, name));
+for (const name of new Set(cards.flatMap((card) => (card.run ? [card.run, card.group] : [card.group])))) {
+  group.add(new Option(name, name));
+}
+for (const name of [...new Set(cards.flatMap((card) => card.tags))].sort()) {
+  tag.add(new Option(name, name));
+}
 group.form.addEventListener("input", filter);
 group.form.addEventListener("submit", (event) => event.preventDefault());
 more.addEventListener("click", showMore);
 addEventListener("hashchange", follow);
 // The same number clicked twice changes no address.
-addEventListener("click", (event) => event.target.hash && event.target.hash === location.hash && follow());
+addEventListener("click", (event) => {
+  if (event.target.hash && event.target.hash === location.hash) follow();
+});
 follow();

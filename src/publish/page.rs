@@ -35,6 +35,15 @@ impl Panel {
     pub fn of(caption: impl Into<String>, text: &str) -> Self {
         Self { caption: caption.into(), pieces: vec![bounded(text)] }
     }
+
+    /// Adds text at the end.
+    pub fn push(&mut self, text: &str, is_marked: bool) {
+        let ends_marked = self.pieces.len().is_multiple_of(2);
+        match self.pieces.last_mut() {
+            Some(last) if ends_marked == is_marked => last.push_str(text),
+            _ => self.pieces.push(text.into()),
+        }
+    }
 }
 
 pub fn bounded(text: &str) -> String {
@@ -44,9 +53,8 @@ pub fn bounded(text: &str) -> String {
 
 /// A link to the cases of a group, or of all groups, that have a tag.
 pub fn link(group: &str, tag: &str) -> String {
-    let mut url = reqwest::Url::parse("page:").expect("a fixed URL");
-    url.query_pairs_mut().append_pair("group", group).append_pair("tag", tag);
-    format!("#{}", url.query().unwrap_or_default())
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs([("group", group), ("tag", tag)]).finish();
+    format!("#{query}")
 }
 
 pub fn page(title: &str, content: Markup, cases_heading: &str, cards: &[Card]) -> String {
@@ -76,7 +84,10 @@ pub fn page(title: &str, content: Markup, cases_heading: &str, cards: &[Card]) -
                             input #search type="search" placeholder="Search the text" aria-label="Search the text";
                             output #count {}
                         }
-                        noscript { p { "Listing the cases needs JavaScript; " code { "evl export --csv" } " gives them as a table." } }
+                        noscript { p {
+                            "Listing the cases needs JavaScript; "
+                            code { "evl export --csv" } " gives them as a table."
+                        } }
                         div #list {}
                         button #more type="button" hidden { "Show more" }
                     }

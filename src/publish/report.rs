@@ -1,13 +1,20 @@
 //! A report of a run or a baseline, in seven sections. Recorded outcomes and audit labels stand side by side.
 
+mod cards;
+mod results;
 mod sections;
+mod spent;
+
+pub use spent::{RecordedBy, Spent};
 
 use super::document::{self, Block};
-use super::page::{Card, Panel, bounded, page};
-use crate::audit::{self, Check, case_score, has_failed};
-use crate::evidence::{Baseline, Case, Digest, Disposition, Metric, Run};
+use super::page::{bounded, page};
+use crate::audit::{self, Check, case_score};
+use crate::evidence::{Baseline, Case, CaseText, Digest, Disposition, GradeCounts, Metric, Provenance, Run};
+use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 const SAMPLE_SIZE: usize = 5;
 const CLAIM_BOUNDARY: [&str; 4] = [
@@ -16,87 +23,123 @@ const CLAIM_BOUNDARY: [&str; 4] = [
     "It applies only to the named suite, configuration and runtime.",
     "Audit labels are kept separate from recorded grader outcomes, and change no score.",
 ];
+const ONE_CASE_COMMAND: &str = "evl show RUN --task TASK --case ID --raw";
 
 /// A run to report on.
 pub struct Subject {
     pub run: Run,
     /// Who recorded it and when; None for files that are in no ledger.
-    pub provenance: Option<crate::evidence::Provenance>,
+    pub provenance: Option<Provenance>,
 }
 
-#[derive(Serialize, JsonSchema)]
+/// The write-up of a run or a baseline.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Report {
+    /// The name of the baseline, or of the run.
     pub title: String,
+    /// The narrow question that the runs can answer.
     pub question: Option<String>,
+    /// The limitations that the author states.
     pub caveats: Vec<String>,
+    /// The gate, experiment or repair that the result supports.
     pub decision: Option<String>,
     /// Null unless the report is of a baseline.
     pub disposition: Option<Disposition>,
     /// Other runs in the ledger with the same identity. Null where there is no ledger to ask.
     pub other_attempts: Option<usize>,
+    /// What no report establishes.
     pub claim_boundary: [&'static str; 4],
+    /// It draws the sample cases.
     pub seed: u64,
+    /// In the baseline's order.
     pub runs: Vec<RunReport>,
 }
 
-#[derive(Serialize, JsonSchema)]
+/// What a report says of one run.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct RunReport {
+    /// What `check` finds, without local paths and addresses.
     #[serde(flatten)]
-    check: Check,
-    provenance: Option<String>,
-    spent: Spent,
+    pub check: Check,
+    /// Who signed it and when, in words. Null for files, which nobody has signed.
+    pub provenance: Option<String>,
+    /// Everyone who signed a part of it.
+    pub authors: Vec<String>,
+    /// How its grades stand, for each metric of each task.
+    pub grades_by_metric: Vec<MetricGrades>,
+    /// Tasks whose scores by segment are left out, because the segments of some of their cases cannot be read.
+    pub segments_left_out: Vec<String>,
+    /// Its latency, tokens and cost.
+    pub spent: Spent,
     /// The cases that the seed draws.
-    samples: Vec<Sampled>,
-    labelled: Vec<Labelled>,
+    pub samples: Vec<SampledCase>,
+    /// The cases that have an audit label.
+    pub labelled: Vec<LabelledCase>,
 }
 
-/// Each is null where no trial recorded it.
-#[derive(Serialize, JsonSchema)]
-struct Spent {
-    trials: usize,
-    median_latency_ms: Option<f64>,
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cost: Option<f64>,
+/// Whether the grades of one metric of one task follow from their responses.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct MetricGrades {
+    /// The task.
+    pub task: String,
+    /// The metric.
+    pub metric: String,
+    /// Each grade once.
+    #[serde(flatten)]
+    pub counts: GradeCounts,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Sampled {
-    task: String,
-    case: String,
-    score: Option<f64>,
-    input: Option<String>,
-    target: Option<String>,
-    output: Option<String>,
+/// A case that the seed draws. Long texts are cut.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct SampledCase {
+    /// The task that it belongs to.
+    pub task: String,
+    /// Its id.
+    pub case: String,
+    /// On the task's main metric.
+    pub score: Option<f64>,
+    /// What it asks.
+    pub input: Option<String>,
+    /// The answer that was wanted.
+    pub target: Option<String>,
+    /// Of its first trial with no error.
+    pub output: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Labelled {
-    task: String,
-    case: String,
-    recorded_score: Option<f64>,
-    label: &'static str,
-    by: Option<String>,
-    note: Option<String>,
+/// A case with the audit label that is in force.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct LabelledCase {
+    /// The task that it belongs to.
+    pub task: String,
+    /// Its id.
+    pub case: String,
+    /// On the task's main metric. The label leaves it as it is.
+    pub recorded_score: Option<f64>,
+    /// Why it failed.
+    pub label: &'static str,
+    /// Who signed the label.
+    pub by: Option<String>,
+    /// In the labeller's own words.
+    pub note: Option<String>,
 }
 
 impl Report {
     /// Without a seed, one follows from the runs' identities, which the publisher cannot pick freely.
-    pub fn new(
+    pub(crate) fn new(
         subjects: &[Subject],
         baseline: Option<&Baseline>,
         other_attempts: Option<usize>,
         seed: Option<u64>,
     ) -> Self {
         let checks: Vec<_> = subjects.iter().map(|subject| audit::check(&subject.run)).collect();
-        let seed = seed.unwrap_or_else(|| {
-            Digest::of_parts(checks.iter().map(|check| check.identity.evaluation.0)).number() % 1_000_000
-        });
+        let identities = Digest::of_parts(checks.iter().map(|check| check.identity.evaluation.0));
+        let seed = seed.unwrap_or(identities.number() % 1_000_000);
+        let title = match baseline {
+            Some(baseline) => baseline.name.clone(),
+            None => subjects.iter().map(|subject| subject.run.name()).collect::<Vec<_>>().join(", "),
+        };
         Self {
-            title: baseline.map_or_else(
-                || subjects.iter().map(|subject| subject.run.name()).collect::<Vec<_>>().join(", "),
-                |baseline| baseline.name.clone(),
-            ),
+            title,
             question: baseline.and_then(|baseline| baseline.question.clone()),
             caveats: baseline.map(|baseline| baseline.caveats.clone()).unwrap_or_default(),
             decision: baseline.and_then(|baseline| baseline.decision.clone()),
@@ -108,27 +151,32 @@ impl Report {
         }
     }
 
+    /// The report as Markdown, in which no text of the run is markup.
     pub fn markdown(&self) -> String {
-        let mut blocks = self.blocks();
-        let reading = "For the cases behind any number, run evl export RUN --csv; for one case's raw response, evl show RUN --task TASK --case ID --raw.";
-        blocks.insert(0, Block::Paragraph(reading.into()));
+        let mut blocks = vec![Block::Paragraph(format!(
+            "For the cases behind any number, run evl export RUN --csv; for one case's raw response, {ONE_CASE_COMMAND}."
+        ))];
+        blocks.extend(self.blocks());
         document::markdown(&self.title, &blocks)
     }
 
-    pub fn html(&self, subjects: &[Subject]) -> String {
-        let cards: Vec<_> = subjects
-            .iter()
-            .flat_map(|subject| {
-                let run = subject.run.name();
-                scored_cases(&subject.run).map(move |(task, case, metric)| Card {
-                    run: self.among_several(run).map(Into::into),
-                    ..card(self.group(run, task), case, metric.as_ref())
-                })
-            })
-            .collect();
+    pub(crate) fn html(&self, subjects: &[Subject]) -> String {
+        let mut cards = Vec::new();
+        for Subject { run, .. } in subjects {
+            for (task, cases) in &run.tasks {
+                let metric = main_metric(run, task);
+                for case in cases {
+                    let mut card = cards::card(self.group(run.name(), task), case, metric.as_ref());
+                    card.run = self.among_several(run.name()).map(Into::into);
+                    cards.push(card);
+                }
+            }
+        }
         let content = maud::html! {
             h1 { (self.title) }
-            p.faint { "Each linked number leads to its cases. For the raw evidence of one: " code { "evl show RUN --task TASK --case ID --raw" } }
+            p.faint {
+                "Each linked number leads to its cases. For the raw evidence of one: " code { (ONE_CASE_COMMAND) }
+            }
             (document::markup(&self.blocks()))
         };
         page(&self.title, content, "All cases", &cards)
@@ -141,134 +189,109 @@ impl Report {
 
     /// A run's name, where it is needed to tell runs apart.
     fn among_several<'a>(&self, run: &'a str) -> Option<&'a str> {
-        (self.runs.len() > 1).then_some(run)
+        if self.runs.len() > 1 { Some(run) } else { None }
     }
-}
-
-fn scored_cases(run: &Run) -> impl Iterator<Item = (&str, &Case, Option<Metric>)> {
-    run.tasks.iter().flat_map(|(task, cases)| {
-        let metric = run.metrics(task).into_iter().next();
-        cases.iter().map(move |case| (task.as_str(), case, metric.clone()))
-    })
 }
 
 impl RunReport {
     fn new(Subject { run, provenance }: &Subject, mut check: Check, seed: u64) -> Self {
-        for field in &mut check.fields {
-            field.value = field
-                .value
-                .take()
-                .map(|value| if value.is_local() { "(a local path or address)".into() } else { value });
+        for value in check.fields.iter_mut().filter_map(|field| field.value.as_mut()) {
+            if value.is_local() {
+                *value = "(a local path or address)".into();
+            }
         }
         check.sent.clear();
-        let trials = || run.all_cases().flat_map(|(_, case)| &case.trials);
-        let mut latencies: Vec<_> = trials().filter_map(|trial| trial.latency_ms).collect();
-        latencies.sort_by(f64::total_cmp);
-        let spent = Spent {
-            trials: trials().count(),
-            median_latency_ms: latencies.get(latencies.len() / 2).copied(),
-            input_tokens: trials().filter_map(|trial| trial.usage.input_tokens).reduce(u64::saturating_add),
-            output_tokens: trials().filter_map(|trial| trial.usage.output_tokens).reduce(u64::saturating_add),
-            cost: trials().filter_map(|trial| trial.cost).reduce(|a, b| a + b),
-        };
-        let mut drawn: Vec<_> = scored_cases(run).collect();
+        let segments_left_out = leave_out_partial_segments(run, &mut check);
+        Self {
+            provenance: provenance.as_ref().map(describe_provenance),
+            authors: provenance.as_ref().map(|signed| signed.authors.clone()).unwrap_or_default(),
+            grades_by_metric: grades_by_metric(run),
+            segments_left_out,
+            spent: Spent::of(run),
+            samples: samples(run, seed),
+            labelled: labelled(run),
+            check,
+        }
+    }
+}
 
-        let labelled = |(task, case, metric): &(&str, &Case, _)| {
-            let label = case.labels.last()?;
-            Some(Labelled {
-                task: task.to_string(),
+impl SampledCase {
+    pub(crate) fn quote(&mut self, case: &Case, text: &CaseText) {
+        if case.content.is_some() {
+            self.input = Some(bounded(text.asked.shown()));
+            self.target = text.asked.target.as_deref().map(bounded);
+        }
+        let mut answered = case.trials.iter().filter(|trial| trial.error_class.is_none());
+        self.output = answered.find_map(|trial| text.trial(trial.number)?.output.as_deref()).map(bounded);
+    }
+}
+
+fn describe_provenance(signed: &Provenance) -> String {
+    let clock = if signed.authors.len() > 1 { "the first one's" } else { "their" };
+    format!(
+        "Run {}, signed by {} and dated {} by {clock} own clock; tagged {}.",
+        signed.id.short(),
+        signed.authors.join(", "),
+        words::time(signed.opened),
+        signed.tags
+    )
+}
+
+/// A case's segments are stored with its text, so a case that cannot be read would drop out of its segment's score.
+/// Returns the tasks whose segments were taken out.
+fn leave_out_partial_segments(run: &Run, check: &mut Check) -> Vec<String> {
+    let mut tasks: BTreeSet<_> = check.segments.iter().map(|segment| segment.task.clone()).collect();
+    tasks.retain(|task| !run.absent_cases.is_empty() || run.cases(task).iter().any(|case| case.absence.is_some()));
+    check.segments.retain(|segment| !tasks.contains(&segment.task));
+    tasks.into_iter().collect()
+}
+
+fn grades_by_metric(run: &Run) -> Vec<MetricGrades> {
+    let mut rows = Vec::new();
+    for (task, checks) in &run.grade_checks {
+        for (metric, check) in checks {
+            rows.push(MetricGrades { task: task.clone(), metric: metric.clone(), counts: check.counts() });
+        }
+    }
+    rows
+}
+
+fn samples(run: &Run, seed: u64) -> Vec<SampledCase> {
+    let seed = seed.to_string();
+    let mut drawn: Vec<_> = run.all_cases().collect();
+    drawn.sort_by_cached_key(|(task, case)| Digest::of_parts([seed.as_str(), task, &case.id]));
+    let mut samples = Vec::new();
+    for (task, case) in drawn.into_iter().take(SAMPLE_SIZE) {
+        let score = main_metric(run, task).and_then(|metric| case_score(case, &metric));
+        let mut sample =
+            SampledCase { task: task.into(), case: case.id.clone(), score, input: None, target: None, output: None };
+        if let Some(text) = &case.text {
+            sample.quote(case, text);
+        }
+        samples.push(sample);
+    }
+    samples
+}
+
+fn labelled(run: &Run) -> Vec<LabelledCase> {
+    let mut labelled = Vec::new();
+    for (task, cases) in &run.tasks {
+        let metric = main_metric(run, task);
+        for case in cases {
+            let Some(label) = case.labels.last() else { continue };
+            labelled.push(LabelledCase {
+                task: task.clone(),
                 case: case.id.clone(),
-                recorded_score: metric_score(case, metric),
+                recorded_score: metric.as_ref().and_then(|metric| case_score(case, metric)),
                 label: label.label.name(),
                 by: label.by.clone(),
                 note: label.note.clone(),
-            })
-        };
-        let labelled = drawn.iter().filter_map(labelled).collect();
-        drawn.sort_by_cached_key(|(task, case, _)| Digest::of_parts([seed.to_string().as_str(), task, &case.id]));
-        let sampled = |(task, case, metric): &(&str, &Case, _)| Sampled {
-            task: task.to_string(),
-            case: case.id.clone(),
-            score: metric_score(case, metric),
-            input: case.asked().map(|asked| bounded(asked.shown())),
-            target: case.asked().and_then(|asked| Some(bounded(asked.target.as_ref()?))),
-            output: case
-                .trials
-                .iter()
-                .filter(|trial| trial.error_class.is_none())
-                .find_map(|trial| Some(bounded(case.trial_text(trial)?.output.as_ref()?))),
-        };
-        Self {
-            samples: drawn.iter().take(SAMPLE_SIZE).map(sampled).collect(),
-            provenance: provenance.as_ref().map(|signed| {
-                format!(
-                    "Run {}, signed by {} and dated {} by their own clock; tagged {}.",
-                    signed.id.short(),
-                    signed.authors.join(", "),
-                    crate::words::time(signed.opened),
-                    signed.tags
-                )
-            }),
-            check,
-            spent,
-            labelled,
+            });
         }
     }
+    labelled
 }
 
-fn metric_score(case: &Case, metric: &Option<Metric>) -> Option<f64> {
-    case_score(case, metric.as_ref()?)
-}
-
-fn card(group: String, case: &Case, metric: Option<&Metric>) -> Card {
-    let grade = |trial: &'_ crate::evidence::Trial| metric.and_then(|metric| trial.grade(&metric.name)).cloned();
-    let (is_scored, failed) = (case.trials.iter().any(|trial| grade(trial).is_some()), has_failed(case, metric));
-    let tags = [
-        (is_scored, "scored"),
-        (failed, "failed"),
-        (failed && case.labels.is_empty(), "unlabelled"),
-        (case.has_error(), "errored"),
-        (case.trials.iter().any(|trial| trial.is_truncated()), "truncated"),
-        (case.trials.iter().filter_map(grade).any(|grade| grade.unparsed), "unparsed"),
-        (case.trials.iter().any(|trial| trial.cached), "cached"),
-    ];
-    let tags = tags
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, tag)| tag)
-        .chain(case.absence.map(|why| why.name()))
-        .chain(case.labels.last().map(|label| label.label.name()));
-    let mut panels = Vec::from_iter(case.asked().and_then(|asked| Some(Panel::of("Target", asked.target.as_ref()?))));
-    for trial in &case.trials {
-        let (grade, which) =
-            (grade(trial), if case.trials.len() > 1 { format!("Trial {}", trial.number) } else { "Output".into() });
-        let said = case.trial_text(trial);
-        let text =
-            said.and_then(|said| said.output.as_deref().or(said.error.as_deref())).or(trial.error_class.as_deref());
-        let caption = format!(
-            "{which} · recorded score {}",
-            grade.as_ref().and_then(|grade| grade.score).map_or("none".into(), |score| score.to_string())
-        );
-        panels.push(Panel::of(caption, text.unwrap_or(case.absence.map_or("not kept", |why| why.name()))));
-        panels.extend(
-            said.zip(metric)
-                .and_then(|(said, metric)| said.grade(&metric.name)?.reason.as_ref())
-                .map(|reason| Panel::of("Grader's reason", reason)),
-        );
-    }
-    let label = |label: &crate::evidence::Label| {
-        Panel::of(
-            format!("Audit label · {} · {}", label.label.name(), label.by.as_deref().unwrap_or("unsigned")),
-            label.note.as_deref().unwrap_or_default(),
-        )
-    };
-    panels.extend(case.labels.iter().map(label));
-    Card {
-        run: None,
-        group,
-        id: case.id.clone(),
-        tags: tags.map(Into::into).collect(),
-        question: bounded(case.asked().map_or("", |asked| asked.shown())),
-        panels,
-    }
+fn main_metric(run: &Run, task: &str) -> Option<Metric> {
+    run.metrics(task).into_iter().next()
 }

@@ -1,9 +1,32 @@
 //! The library: a method of [`Workspace`] for each command, which returns that command's result.
 
+mod cases;
+mod erase;
+mod export;
+mod hold;
+mod key;
+mod label;
+mod log;
+mod policy;
+mod report;
 pub(crate) mod resolve;
+mod runs;
 mod session;
+mod show;
+mod show_case;
 
+pub use erase::*;
+pub use export::*;
+pub use hold::*;
+pub use key::*;
+pub use label::*;
+pub use log::*;
+pub use policy::*;
+pub use report::*;
+pub use runs::*;
 pub(crate) use session::Session;
+pub use show::*;
+pub use show_case::*;
 
 use crate::error::Result;
 use crate::import::Hints;

@@ -3,27 +3,32 @@ use crate::support::*;
 #[test]
 fn each_role_can_do_its_own_work_and_no_more() {
     let owner = User::new();
-    let (recorder, reviewer) = (owner.colleague("ci"), owner.colleague("audit"));
+    let recorder = owner.colleague("ci");
+    let reviewer = owner.colleague("audit");
     owner.ok(&["init", "--name", "lead"]);
     recorder.pipe(&["append"], &run_of("r", "m", &[0.0])).exits(1).says("not admitted");
     owner.ok(&["key", "admit", &recorder.key(), "--role", "recorder", "--name", "ci"]);
     owner.ok(&["key", "admit", &reviewer.key(), "--role", "reviewer", "--name", "audit"]);
     recorder.append(&run_of("r", "m", &[0.0]));
+    recorder.ok(&["trust", &owner.key()]);
+    reviewer.ok(&["trust", &owner.key()]);
 
-    let (before, stranger) = (owner.stored(), owner.colleague("x").key());
-    let [label, freeze, erase, admit]: [&[&str]; 4] = [
-        &["label", "r", "--case", "c0", "format"],
-        &["freeze", "r", "--name", "b"],
-        &["erase", "r", "--reason", "x", "--yes"],
-        &["key", "admit", &stranger, "--role", "owner"],
-    ];
-    [label, freeze, erase, admit]
-        .into_iter()
-        .for_each(|command| drop(recorder.run(command).exits(1).says("is a recorder")));
-    [erase, admit].into_iter().for_each(|command| drop(reviewer.run(command).exits(1).says("is a reviewer")));
+    let before = owner.stored();
+    let stranger = owner.colleague("x").key();
+    let label: &[&str] = &["label", "r", "--case", "c0", "format"];
+    let freeze: &[&str] = &["freeze", "r", "--name", "b"];
+    let erase: &[&str] = &["erase", "r", "--reason", "x", "--yes"];
+    let admit: &[&str] = &["key", "admit", &stranger, "--role", "owner"];
+    for command in [label, freeze, erase, admit] {
+        recorder.run(command).exits(1).says("is a recorder");
+    }
+    for command in [erase, admit] {
+        reviewer.run(command).exits(1).says("is a reviewer");
+    }
     recorder.pipe(&["append"], r#"{"kind":"label","run":"r","task":"t","case":"c0","label":"format"}"#).exits(1);
     assert_eq!(owner.stored(), before);
-    [label, freeze].into_iter().for_each(|command| drop(reviewer.ok(command)));
+    reviewer.ok(label);
+    reviewer.ok(freeze);
 
     owner.ok(&["key", "revoke", "ci", "--reason", "leaked"]);
     recorder.pipe(&["append"], &run_of("later", "m", &[1.0])).exits(1).says("was revoked");
@@ -36,7 +41,8 @@ fn each_role_can_do_its_own_work_and_no_more() {
 fn a_rotated_owner_still_verifies_under_the_first_key() {
     let owner = User::new();
     owner.ok(&["init"]);
-    let (first, old) = (owner.key(), owner.read("home/signing.key"));
+    let first = owner.key();
+    let old = owner.read("home/signing.key");
     assert_ne!(owner.ok(&["key", "rotate"]).stdout.trim(), first);
     owner.append(&run_of("r", "m", &[1.0]));
     owner.ok(&["verify"]);
@@ -67,10 +73,12 @@ fn an_openssh_key_signs_and_decrypts() {
 
 #[test]
 fn a_key_that_is_not_admitted_is_told_the_role_that_it_needs() {
-    let (owner, monday) = (User::new(), fixture("monday"));
+    let owner = User::new();
+    let monday = fixture("monday");
     owner.append(&run_of("r", "m", &[0.0]));
     owner.ok(&["freeze", "r", "--name", "b"]);
     let newcomer = owner.colleague("new");
+    newcomer.ok(&["trust", &owner.key()]);
     for (command, role) in [
         (&["import", &monday][..], "recorder"),
         (&["label", "r", "--case", "c0", "format"], "reviewer"),

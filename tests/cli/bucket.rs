@@ -42,7 +42,8 @@ fn sixteen_writers_make_one_chain_through_kills_and_a_server_crash() {
     let owner = minio.user();
     owner.ok(&["init"]);
     let workers: Vec<_> = (0..WRITERS).map(|writer| admitted(&owner, &format!("w{writer}"))).collect();
-    let (total, before) = ((WRITERS * CASES) as u64, size(&owner));
+    let total = (WRITERS * CASES) as u64;
+    let before = size(&owner);
     let acknowledged: Vec<_> = std::thread::scope(|scope| {
         let write =
             |(writer, user)| scope.spawn(move || append_in_step(user, "shared", writer, CASES, writer % 4 == 1));
@@ -68,7 +69,8 @@ fn a_writer_gets_its_turn_beside_others_that_never_pause() {
     let latecomer = admitted(&owner, "late");
     let acknowledged = std::thread::scope(|scope| {
         for child in &mut busy {
-            let (mut stdin, mut acks) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+            let mut stdin = child.stdin.take().unwrap();
+            let mut acks = child.stdout.take().unwrap();
             let event = b"{\"kind\":\"response\",\"run\":\"busy\",\"task\":\"t\",\"case\":1,\"output\":\"x\"}\n";
             scope.spawn(move || {
                 use std::io::{Read, Write};
@@ -77,7 +79,10 @@ fn a_writer_gets_its_turn_beside_others_that_never_pause() {
         }
         let acknowledged = scope.spawn(|| append_in_step(&latecomer, "late", 0, 20, false)).join();
         let were_running = busy.iter_mut().all(|child| child.try_wait().unwrap().is_none());
-        busy.iter_mut().for_each(|child| _ = child.kill().and_then(|()| child.wait()));
+        for child in &mut busy {
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
         assert!(were_running);
         acknowledged.unwrap()
     });
@@ -124,7 +129,8 @@ fn the_usual_commands_work_on_a_bucket() {
 #[test]
 #[ignore = "needs minio"]
 fn the_commands_that_call_a_model_work_on_a_bucket() {
-    let (minio, mock) = (Minio::start(), Mock::model(doubles));
+    let minio = Minio::start();
+    let mock = Mock::model(doubles);
     let user = minio.for_user(evaluator());
     run_on(&user, &mock, "ran");
     user.ok(&["replay", "ran", "--to", &mock.url, "--name", "again"]);
@@ -143,7 +149,9 @@ fn the_commands_that_call_a_model_work_on_a_bucket() {
 fn a_new_worker_fetches_no_bodies_but_those_of_the_run_that_it_reads() {
     let minio = Minio::start();
     let owner = minio.user();
-    ["one", "two", "three"].iter().for_each(|name| owner.append(&marked_run(name)));
+    for name in ["one", "two", "three"] {
+        owner.append(&marked_run(name));
+    }
     let (worker, answers) = minio.relay(&admitted(&owner, "new"), |_| false);
     let fetched = || std::mem::take(&mut *answers.lock().unwrap());
     worker.append(&marked_run("own"));
@@ -176,7 +184,9 @@ fn a_store_that_ignores_either_condition_is_refused() {
     let user = minio.user().with("AWS_SKIP_SIGNATURE", "true");
     for header in ["if-none-match:", "if-match:"] {
         let (careless, _) = minio.relay(&user, move |piece| {
-            memchr::memmem::find(piece, header.as_bytes()).into_iter().for_each(|at| piece[at] = b'x');
+            if let Some(at) = memchr::memmem::find(piece, header.as_bytes()) {
+                piece[at] = b'x';
+            }
             false
         });
         careless.pipe(&["append"], &marked_run("run")).exits(2).says("does not honour conditional PUT");
@@ -267,7 +277,8 @@ fn a_mirror_goes_both_ways_carries_erasures_and_refuses_a_fork() {
 fn a_lost_or_changed_object_fails_verification_whatever_is_cached() {
     let minio = Minio::start();
     let user = minio.user();
-    ["one", "two"].iter().for_each(|name| user.append(&marked_run(name)));
+    user.append(&marked_run("one"));
+    user.append(&marked_run("two"));
     user.ok(&["check", "one"]);
     let key = format!("team/ledger/commits/{:020}", 4);
     let mut object = minio.request("GET", &key, &[]).unwrap();

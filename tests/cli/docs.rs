@@ -18,9 +18,9 @@ fn the_manuals_commands_run() {
         let script: String = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
         if !script.is_empty() {
             let user = User::new().with("PATH", &path);
-            ["fixtures", "policies", "ledger"]
-                .into_iter()
-                .for_each(|name| copy_tree(repository(name), user.path(name)));
+            for name in ["fixtures", "policies", "ledger"] {
+                copy_tree(repository(name), user.path(name));
+            }
             user.tool("bash", &["-exc", &script]);
             scripts += 1;
         }
@@ -39,22 +39,31 @@ fn completions_and_man_pages_come_from_the_definitions() {
     user.ok(&["help", "gate"]).says("--margin");
 }
 
+/// Checks the file `value` against the file `schema`. Its argument is the schema's name.
+const VALIDATE: &str = "
+import json, sys, tomllib, jsonschema
+text = open('value').read()
+if sys.argv[1] in ('policy', 'rules'):
+    values = [tomllib.loads(text)]
+elif sys.argv[1] == 'event':
+    values = map(json.loads, text.splitlines())
+else:
+    values = [json.loads(text)]
+for value in values:
+    jsonschema.validate(value, json.load(open('schema')))
+";
+
 #[test]
 #[ignore = "needs Python with jsonschema"]
 fn results_and_inputs_fit_their_schemas() {
-    let (user, script) = (
-        User::new(),
-        "import json, sys, tomllib, jsonschema\n\
-        text = open('value').read()\n\
-        values = [tomllib.loads(text)] if sys.argv[1] in ('policy', 'rules') else map(json.loads, text.splitlines()) if sys.argv[1] == 'event' else [json.loads(text)]\n\
-        [jsonschema.validate(value, json.load(open('schema'))) for value in values]",
-    );
+    let user = User::new();
     let fits = |name: &str, value: String| {
         user.write("schema", user.ok(&["schema", name]).stdout);
         user.write("value", value);
-        user.tool("python3", &["-c", script, name]);
+        user.tool("python3", &["-c", VALIDATE, name]);
     };
-    let (monday, thursday) = (fixture("monday"), fixture("thursday"));
+    let monday = fixture("monday");
+    let thursday = fixture("thursday");
     let gate = ["gate", "monday", "--tasks", "lab_arith", "--min", "0.9"];
     let commands: [&[&str]; 10] = [
         &["import", &monday, &thursday],
@@ -68,7 +77,11 @@ fn results_and_inputs_fit_their_schemas() {
         &["freeze", "monday", "--name", "v1"],
         &["report", "v1"],
     ];
-    commands.into_iter().for_each(|command| fits(command[0], user.run(&[command, &["--json"]].concat()).stdout));
+    for command in commands {
+        fits(command[0], user.run(&[command, &["--json"]].concat()).stdout);
+    }
+    fits("show-case", user.ok(&["show", "monday", "--case", "a04", "--json"]).stdout);
+    fits("runs", user.colleague("stranger").ok(&["runs", "--json"]).says("ledger_doubts").stdout);
     fits("event", user.ok(&["export", "monday"]).stdout);
     fits("policy", std::fs::read_to_string(repository("policies/personal.toml")).unwrap());
     fits("rules", std::fs::read_to_string(repository("policies/gate-example.toml")).unwrap());

@@ -3,10 +3,12 @@ use serde_json::json;
 
 #[test]
 fn labels_change_no_score_and_no_earlier_record() {
-    let (owner, reviewer) = (User::new(), "audit");
+    let owner = User::new();
+    let reviewer = "audit";
     owner.ok(&["import", &fixture("thursday")]);
     owner.ok(&["key", "admit", &owner.colleague(reviewer).key(), "--role", "reviewer", "--name", reviewer]);
-    let (segment, before) = (owner.stored().remove(2), owner.json(&["check", "thursday"]));
+    let segment = owner.stored().remove(2);
+    let before = owner.json(&["check", "thursday"]);
     owner.ok(&["label", "thursday", "--case", "a04", "Substantive model failure"]);
     owner
         .colleague(reviewer)

@@ -13,6 +13,7 @@ mod import;
 mod labels;
 mod privacy;
 mod publish;
+mod reading;
 mod released;
 mod replay;
 mod snapshots;

@@ -65,16 +65,15 @@ fn erasing_a_failure_with_its_score_cannot_raise_a_gate() {
 fn encrypted_text_never_reaches_the_disk_and_verifies_without_a_key() {
     for policy in ["confidential", "personal"] {
         let owner = User::new().with("EVL_LOG", "trace");
-        let (reader, runs) = (owner.colleague("reader"), marked(&owner));
+        let reader = owner.colleague("reader");
+        let runs = marked(&owner);
         owner.run(&["import", "lm", "--policy", policy]).exits(2).says("no recipient");
         assert!(!owner.path(".evl").exists());
         owner.ok(&["key", "generate", "--age"]);
         reader.ok(&["trust", &owner.key()]);
         for [path, task, case] in runs {
-            let (output, run) = (
-                owner.ok(&["import", path, "--policy", policy, "--name", &format!("run-{path}")]),
-                &format!("run-{path}"),
-            );
+            let run = &format!("run-{path}");
+            let output = owner.ok(&["import", path, "--policy", policy, "--name", run]);
             owner.ok(&["label", run, "--task", task, "--case", case, "format", "--note", MARKER]);
             owner.ok(&["diagnose", "--record", &fixture("thursday"), run]);
             owner.ok(&["show", run, "--task", task, "--case", case]).says(MARKER);
@@ -109,7 +108,8 @@ fn a_changed_prompt_is_seen_without_a_key() {
         "shots",
         "row",
     ]);
-    std::fs::remove_dir_all(owner.path("shots")).and_then(|()| std::fs::remove_dir_all(owner.path("row"))).unwrap();
+    std::fs::remove_dir_all(owner.path("shots")).unwrap();
+    std::fs::remove_dir_all(owner.path("row")).unwrap();
     let diagnose = |run| owner.colleague("reader").json(&["diagnose", "base", run]);
     assert_eq!(changed_layers(&diagnose("shots")), ["messages"]);
     assert_eq!(changed_layers(&diagnose("row")), ["task"]);
@@ -119,7 +119,8 @@ fn a_changed_prompt_is_seen_without_a_key() {
 
 #[test]
 fn a_case_can_be_erased_without_the_key_to_read_it() {
-    let (owner, recipient) = (User::new(), User::new().ok(&["key", "generate", "--age"]).stdout);
+    let owner = User::new();
+    let recipient = User::new().ok(&["key", "generate", "--age"]).stdout;
     owner
         .pipe(&["append", "--policy", "personal", "--recipient", recipient.trim()], &run_of("r", "m", &[1.0, 0.0]))
         .exits(0);
@@ -163,7 +164,12 @@ fn credentials_are_neither_stored_nor_printed_and_make_no_identity() {
 #[test]
 fn a_policy_masks_patterns_and_fields_and_expires_runs() {
     let user = User::new();
-    user.write("own.toml", "\u{feff}name = 'own'\r\nowner = 'privacy team'\r\ntags = ['eu']\r\nretention_days = 0\r\n[mask]\r\npatterns = ['Tur[a-z]+']\r\nfields = ['worked', 'customer']\r\n");
+    // As Notepad saves it.
+    user.write(
+        "own.toml",
+        "\u{feff}name = 'own'\r\nowner = 'privacy team'\r\ntags = ['eu']\r\nretention_days = 0\r\n\
+        [mask]\r\npatterns = ['Tur[a-z]+']\r\nfields = ['worked', 'customer']\r\n",
+    );
     user.ok(&["policy", "check", "own.toml"]);
     user.ok(&["import", &fixture("lm-eval/base"), "--policy", "own.toml"]);
     let events = run_of("r", "m", &[1.0])
@@ -172,13 +178,8 @@ fn a_policy_masks_patterns_and_fields_and_expires_runs() {
     assert!(
         ["Turkey", "Quentin", "47 + 38 = 85"].iter().all(|text| !user.disk_holds(text)) && user.disk_holds("France")
     );
-    assert!(
-        user.json(&["log", "--tag", "eu", "--kind", "response", "--since", "2020-01-01"])["records"]
-            .as_array()
-            .unwrap()
-            .len()
-            == 21
-    );
+    let logged = user.json(&["log", "--tag", "eu", "--kind", "response", "--since", "2020-01-01"]);
+    assert_eq!(logged["records"].as_array().unwrap().len(), 21);
 
     user.append(&run_of("kept", "m", &[1.0]));
     user.ok(&["hold", "base", "--reason", "dispute"]);
@@ -244,8 +245,10 @@ fn no_shared_log_is_falsely_redacted() {
 fn only_a_hold_that_was_placed_can_be_lifted() {
     let user = User::new();
     user.append(&run_of("r", "m", &[1.0]));
-    let (erase, of_run) = (["erase", "r", "--reason", "x", "--yes"], "`evl hold r --lift --reason TEXT`");
-    let (lift_all, lift_run) = (["hold", "--lift", "--reason", "x"], ["hold", "r", "--lift", "--reason", "x"]);
+    let erase = ["erase", "r", "--reason", "x", "--yes"];
+    let of_run = "`evl hold r --lift --reason TEXT`";
+    let lift_all = ["hold", "--lift", "--reason", "x"];
+    let lift_run = ["hold", "r", "--lift", "--reason", "x"];
     user.run(&lift_run).exits(2).says("nothing in this ledger is held");
     user.ok(&["hold", "r", "--reason", "dispute"]);
     let before = user.stored();

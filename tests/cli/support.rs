@@ -1,7 +1,7 @@
 //! A working folder and a machine of its own for each test.
 
 use serde_json::{Value, json};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -78,12 +78,13 @@ impl User {
     /// Copies a fixture here, with `from` replaced by `to` in its files.
     pub fn edited(&self, source: &str, name: &str, from: &str, to: &str) {
         copy_tree(fixture(source), self.path(name));
-        let texts: Vec<_> = files_under(self.path(name))
-            .into_iter()
-            .map(|file| (std::fs::read_to_string(&file).unwrap(), file))
-            .collect();
-        assert!(texts.iter().any(|(text, _)| text.contains(from)), "{source} has no {from}");
-        texts.into_iter().for_each(|(text, file)| std::fs::write(file, text.replace(from, to)).unwrap());
+        let mut was_found = false;
+        for file in files_under(self.path(name)) {
+            let text = std::fs::read_to_string(&file).unwrap();
+            was_found |= text.contains(from);
+            std::fs::write(file, text.replace(from, to)).unwrap();
+        }
+        assert!(was_found, "{source} has no {from}");
     }
 
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
@@ -104,7 +105,8 @@ impl User {
 
     pub fn pipe(&self, arguments: &[&str], input: &str) -> Output {
         let mut child = self.command(arguments).spawn().unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.to_owned();
         std::thread::spawn(move || stdin.write_all(input.as_bytes()));
         child.wait_with_output().unwrap().into()
     }
@@ -148,32 +150,34 @@ impl User {
 
     /// Whether `text` is in any file of the ledger or of any home, plainly or inside a zstd frame.
     pub fn disk_holds(&self, text: &str) -> bool {
-        let is_ours = |file: &PathBuf| {
-            file.strip_prefix(self.folder.path())
-                .unwrap()
-                .to_str()
-                .is_some_and(|name| name.starts_with(".evl") || name.starts_with("home"))
-        };
-        files_under(self.folder.path())
-            .iter()
-            .filter(|file| is_ours(file))
-            .any(|file| holds(&std::fs::read(file).unwrap(), text))
+        for file in files_under(self.folder.path()) {
+            let name = file.strip_prefix(self.folder.path()).unwrap().to_string_lossy();
+            let is_ours = name.starts_with(".evl") || name.starts_with("home");
+            if is_ours && holds(&std::fs::read(&file).unwrap(), text) {
+                return true;
+            }
+        }
+        false
     }
 }
 
 pub fn holds(bytes: &[u8], text: &str) -> bool {
+    const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
     let has = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
-    let unpacked = |at: usize| {
-        let mut content = Vec::new();
-        _ = std::io::Read::read_to_end(&mut zstd::Decoder::new(&bytes[at..]).unwrap().single_frame(), &mut content);
-        content
-    };
-    has(bytes) || memchr::memmem::find_iter(bytes, b"\x28\xb5\x2f\xfd").any(|at| has(&unpacked(at)))
+    has(bytes) || memchr::memmem::find_iter(bytes, ZSTD_MAGIC).any(|at| has(&unpacked(&bytes[at..])))
+}
+
+/// As much of a zstd frame as can be read: one that is cut or damaged could still give text away.
+fn unpacked(frame: &[u8]) -> Vec<u8> {
+    let mut content = Vec::new();
+    zstd::Decoder::new(frame).unwrap().single_frame().read_to_end(&mut content).ok();
+    content
 }
 
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 }
@@ -201,15 +205,20 @@ impl Output {
 
 /// The events of a closed run with one task, `t`, and a case for each score.
 pub fn run_of(name: &str, model: &str, scores: &[f64]) -> String {
-    let mut events = vec![
-        json!({"kind": "manifest", "run": name, "task": {"planned": {"t": scores.len()}}, "model": {"id": model}, "decoding": {"temperature": 0}}),
-    ];
+    let mut events = vec![json!({
+        "kind": "manifest", "run": name,
+        "task": {"planned": {"t": scores.len()}}, "model": {"id": model}, "decoding": {"temperature": 0},
+    })];
     for (at, score) in scores.iter().enumerate() {
         let case = format!("c{at}");
-        events.push(json!({"kind": "response", "run": name, "task": "t", "case": case, "input": format!("question {at}"), "target": "1", "output": format!("answer {score}"), "finish": "stop"}));
+        events.push(json!({
+            "kind": "response", "run": name, "task": "t", "case": case,
+            "input": format!("question {at}"), "target": "1", "output": format!("answer {score}"), "finish": "stop",
+        }));
         events.push(json!({"kind": "grade", "run": name, "task": "t", "case": case, "metric": "acc", "score": score}));
     }
-    lines(events.into_iter().chain([json!({"kind": "close", "run": name})]))
+    events.push(json!({"kind": "close", "run": name}));
+    lines(events)
 }
 
 pub fn lines(events: impl IntoIterator<Item = Value>) -> String {

@@ -44,8 +44,9 @@ impl Minio {
     }
 
     fn stop(&mut self) {
-        _ = self.server.kill();
-        _ = self.server.wait();
+        if self.server.kill().is_ok() {
+            self.server.wait().expect("minio was started here");
+        }
     }
 
     /// Someone whose ledger is `s3://team/ledger`.
@@ -83,7 +84,8 @@ impl Minio {
     /// Lets requests in unsigned, so that a relay can alter them.
     pub fn open_to_all(&self) {
         let policy = serde_json::json!({"Version": "2012-10-17", "Statement": [{
-            "Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": ["arn:aws:s3:::team", "arn:aws:s3:::team/*"],
+            "Effect": "Allow", "Principal": "*", "Action": "s3:*",
+            "Resource": ["arn:aws:s3:::team", "arn:aws:s3:::team/*"],
         }]});
         self.request("PUT", "team?policy=", &["-H", "content-type: text/json", "-d", &policy.to_string()]).unwrap();
     }
@@ -101,14 +103,19 @@ impl Minio {
         user: &User,
         meddle: impl Fn(&mut [u8]) -> bool + Send + Sync + 'static,
     ) -> (User, Arc<Mutex<Vec<u8>>>) {
-        let (listener, address) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.address.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = self.address.clone();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (meddle, answers) = (Arc::new(meddle), Arc::<Mutex<Vec<u8>>>::default());
+        let meddle = Arc::new(meddle);
+        let answers = Arc::<Mutex<Vec<u8>>>::default();
         let all_answers = answers.clone();
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (server, is_lost) = (TcpStream::connect(&address).unwrap(), Arc::new(Mutex::new(false)));
-                let (meddle, answers, lose) = (meddle.clone(), answers.clone(), is_lost.clone());
+                let server = TcpStream::connect(&address).unwrap();
+                let is_lost = Arc::new(Mutex::new(false));
+                let lose = is_lost.clone();
+                let meddle = meddle.clone();
+                let answers = answers.clone();
                 pump(&client, &server, move |piece| {
                     *lose.lock().unwrap() |= meddle(piece);
                     true
@@ -124,7 +131,9 @@ impl Minio {
 }
 
 fn pump(from: &TcpStream, to: &TcpStream, mut passes: impl FnMut(&mut [u8]) -> bool + Send + 'static) {
-    let (mut from, mut to, mut buffer) = (from.try_clone().unwrap(), to.try_clone().unwrap(), vec![0; 1 << 16]);
+    let mut from = from.try_clone().unwrap();
+    let mut to = to.try_clone().unwrap();
+    let mut buffer = vec![0; 1 << 16];
     to.set_nodelay(true).unwrap();
     std::thread::spawn(move || {
         while let Ok(count @ 1..) = from.read(&mut buffer) {
@@ -132,7 +141,8 @@ fn pump(from: &TcpStream, to: &TcpStream, mut passes: impl FnMut(&mut [u8]) -> b
                 break;
             }
         }
-        _ = to.shutdown(Shutdown::Both);
+        // The other end may have closed it first.
+        to.shutdown(Shutdown::Both).ok();
     });
 }
 

@@ -14,8 +14,15 @@ fn with_hostile_run() -> User {
     for (run, text, score) in [("tame", "fine", 1), ("hostile", HOSTILE, 0)] {
         user.append(&lines([
             json!({"kind": "manifest", "run": run, "model": {"id": "m", "served": text}}),
-            json!({"kind": "response", "run": run, "task": "t", "case": "c", "input": HOSTILE, "target": HOSTILE, "output": text}),
-            json!({"kind": "grade", "run": run, "task": "t", "case": "c", "metric": "acc", "score": score, "extracted": text, "reason": text}),
+            json!({
+                "kind": "response", "run": run, "task": "t", "case": "c", "input": HOSTILE, "target": HOSTILE,
+                "output": text, "reasoning": text, "continuations": [text], "likelihoods": [-1],
+                "steps": [{"role": text, "tool": text, "content": text, "error": text, "finish": text}],
+            }),
+            json!({
+                "kind": "grade", "run": run, "task": "t", "case": "c", "metric": "acc", "score": score,
+                "extracted": text, "reason": text, "judge": {"model": text, "settings": {text: text}},
+            }),
             json!({"kind": "close", "run": run}),
         ]));
     }
@@ -59,10 +66,8 @@ fn output_is_no_markdown_and_no_formula() {
 
 /// The page as Chromium holds it once its script has run, less that script and its data.
 fn rendered(user: &User, page: &str) -> String {
-    let (profile, url) = (
-        format!("--user-data-dir={}", user.path("chromium").display()),
-        format!("file://{}", user.path(page).display()),
-    );
+    let profile = format!("--user-data-dir={}", user.path("chromium").display());
+    let url = format!("file://{}", user.path(page).display());
     let offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"];
     let arguments =
         [&["--headless", "--no-sandbox", "--disable-gpu", "--dump-dom", &profile, &url][..], &offline].concat();

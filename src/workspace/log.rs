@@ -1,0 +1,171 @@
+//! `log` and `show --record`: the ledger's records, as their entries describe them.
+
+use super::Workspace;
+use crate::error::{Error, Result};
+use crate::evidence::{Absence, Digest, json};
+use crate::ledger::{Key, Ledger};
+use crate::proof::{Entry, Member, RunId, body};
+use crate::words;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+pub use crate::proof::Kind;
+
+/// Which records to list. A record must pass every filter that is set.
+#[derive(Debug, Clone, Default)]
+pub struct LogOptions {
+    /// Only the records of this run.
+    pub run: Option<String>,
+    /// Only these kinds; all of them if it is empty.
+    pub kinds: Vec<Kind>,
+    /// Only records with this tag.
+    pub tag: Option<String>,
+    /// Only what this name or public key signed.
+    pub author: Option<String>,
+    /// From this time on, in milliseconds since 1970.
+    pub since: Option<u64>,
+    /// Before this time, in milliseconds since 1970.
+    pub until: Option<u64>,
+}
+
+/// What a record's entry says of it.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct LoggedRecord {
+    /// Its place in the ledger, from 0.
+    pub index: u64,
+    /// By the author's own clock.
+    pub time: String,
+    /// Such as `response` or `admit`.
+    pub kind: String,
+    /// The run that it belongs to or is about.
+    pub run: Option<RunId>,
+    /// Who signed it.
+    pub author: String,
+    /// The index of the policy's record.
+    pub policy: Option<u64>,
+    /// The tags of that policy.
+    pub tags: Vec<String>,
+    /// The size of its body as stored.
+    pub bytes: u32,
+    /// The digest of its salted body.
+    pub commitment: Digest,
+    /// Its body is encrypted.
+    pub encrypted: bool,
+    /// A secret or a masked value was removed before it was stored.
+    pub redacted: bool,
+    /// An erasure lists it.
+    pub erased: bool,
+}
+
+/// One record, with its body.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ShownRecord {
+    /// What its entry says.
+    #[serde(flatten)]
+    pub entry: LoggedRecord,
+    /// Why its body is not shown.
+    pub absent: Option<Absence>,
+    /// Its body as JSON, whatever it is stored as.
+    pub content: Option<Value>,
+}
+
+impl Workspace {
+    /// Shows `each` the ledger's records in order, without reading any body. An error from it ends the listing.
+    pub fn log(&self, options: &LogOptions, mut each: impl FnMut(LoggedRecord) -> std::io::Result<()>) -> Result<()> {
+        let session = self.session();
+        let run = match &options.run {
+            Some(run) => Some(session.resolve_stored(run)?.id),
+            None => None,
+        };
+        let ledger = session.ledger()?;
+        let members = ledger.authority().members();
+        let authors: Vec<_> = members.filter(|member| options.names(member)).map(|member| member.admitted).collect();
+        if authors.is_empty() {
+            return Err(Error::input("no key of this ledger has that name").hint("`evl key list` shows them"));
+        }
+        let key = match (run, &options.kinds[..]) {
+            (Some(run), _) => Some(Key::Run(run)),
+            (None, [only]) if Key::is_catalogued(*only) => Some(Key::Kind(*only)),
+            (None, _) => None,
+        };
+        ledger.commits(key, &mut |commits| {
+            for entry in commits.iter().flat_map(|commit| &commit.entries) {
+                let is_of_run = run.is_none() || entry.run == run;
+                if is_of_run && authors.contains(&entry.author) && options.admits(entry) {
+                    each(LoggedRecord::of(ledger, entry)?)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads the record with this index.
+    pub fn show_record(&self, index: u64) -> Result<ShownRecord> {
+        let session = self.session();
+        let ledger = session.ledger()?;
+        let record = ledger.record(index)?;
+        let entry = LoggedRecord::of(ledger, &record.entry)?;
+        Ok(match &record.body {
+            Ok(body) => ShownRecord { entry, absent: None, content: Some(record_content(&record.entry, body)?) },
+            Err(why) => ShownRecord { entry, absent: Some(*why), content: None },
+        })
+    }
+}
+
+impl LogOptions {
+    fn names(&self, member: &Member) -> bool {
+        let Some(wanted) = &self.author else { return true };
+        *wanted == member.name || wanted == member.key.name() || *wanted == member.key.to_string()
+    }
+
+    /// Whether an entry passes the filters on kind, tag and time.
+    fn admits(&self, entry: &Entry) -> bool {
+        let period = self.since.unwrap_or(0)..self.until.unwrap_or(u64::MAX);
+        (self.kinds.is_empty() || self.kinds.contains(&entry.kind))
+            && self.tag.as_ref().is_none_or(|wanted| entry.tags.split(' ').any(|tag| tag == wanted))
+            && period.contains(&entry.time)
+    }
+}
+
+impl LoggedRecord {
+    fn of(ledger: &Ledger, entry: &Entry) -> Result<Self> {
+        Ok(Self {
+            index: entry.index,
+            time: words::time(entry.time),
+            kind: entry.kind.to_string(),
+            run: entry.run,
+            author: ledger.authority().member(entry.author)?.name.clone(),
+            policy: entry.policy,
+            tags: tags_of(entry),
+            bytes: entry.length,
+            commitment: Digest(entry.commitment),
+            encrypted: entry.seal.is_some(),
+            redacted: entry.redacted,
+            erased: ledger.authority().erasure_of(entry.index).is_some(),
+        })
+    }
+}
+
+pub(super) fn tags_of(entry: &Entry) -> Vec<String> {
+    entry.tags.split_whitespace().map(Into::into).collect()
+}
+
+/// A body as JSON, whatever it is stored as.
+pub(crate) fn record_content(entry: &Entry, stored: &[u8]) -> Result<Value> {
+    let content = body::unpack(stored)?;
+    if !entry.kind.is_control() {
+        return Ok(json::value(&content).unwrap_or_else(|_| String::from_utf8_lossy(&content).into()));
+    }
+    let members: BTreeMap<String, ciborium::Value> = ciborium::from_reader(&content[..]).map_err(Error::failed)?;
+    let mut object = serde_json::Map::new();
+    for (key, value) in members {
+        let value = match value.as_bytes() {
+            Some(bytes) => hex::encode(bytes).into(),
+            None => serde_json::to_value(value).map_err(Error::failed)?,
+        };
+        object.insert(key, value);
+    }
+    Ok(object.into())
+}
