@@ -1,15 +1,22 @@
 //! The built-in graders. Each may first pick the answer out of the output with a pattern.
 
+#[cfg(feature = "native")]
+use super::command::ask_program;
+use super::ported::{Ported, Scored};
 use crate::error::{Error, Result};
 use crate::evidence::{Grade, Metric, Response, Status, json};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[cfg_attr(feature = "native", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum GraderKind {
     /// The answer is the target, apart from space around it
     #[default]
@@ -54,11 +61,15 @@ pub struct Grader {
     /// For `command`: the program and its arguments.
     #[serde(default, skip_serializing_if = "json::is_default")]
     pub command: Vec<String>,
+    /// A harness's own scorer, which then decides alone. `evl` infers it from a log; it is not written by hand.
+    #[serde(default, skip_serializing_if = "json::is_default")]
+    #[schemars(with = "Option<Value>")]
+    pub harness: Option<Ported>,
 }
 
 impl Grader {
     pub fn metric(&self) -> Metric {
-        Metric::named(self.name.clone().unwrap_or_else(|| json::text(&serde_json::json!(self.kind)).into()))
+        Metric::named(self.name.as_deref().unwrap_or(self.kind.into()))
     }
 }
 
@@ -76,32 +87,22 @@ struct Compiled {
 
 impl GraderSet {
     pub fn new(graders: &[Grader]) -> Result<Self> {
-        let mut names = std::collections::BTreeSet::new();
-        let compile = |grader: &Grader| {
-            let regex = |pattern: &String, ignore_case| {
-                RegexBuilder::new(pattern)
-                    .case_insensitive(ignore_case)
-                    .build()
-                    .map_err(|error| Error::input(format!("a grader's pattern is invalid: {error}")))
-            };
-            let metric = grader.metric().name;
-            match grader.kind {
-                GraderKind::Regex if grader.pattern.is_none() => Err(Error::input("the regex grader needs a pattern")),
-                kind if (kind == GraderKind::Command) == grader.command.is_empty() => {
-                    Err(Error::input("a command goes with the command grader, and with no other"))
-                }
-                _ if !names.insert(metric.clone()) => {
-                    Err(Error::input(format!("two graders are called {metric}")).hint("give one a name"))
-                }
-                _ => Ok(Compiled {
-                    pattern: grader.pattern.as_ref().map(|pattern| regex(pattern, grader.ignore_case)).transpose()?,
-                    ignore: grader.ignore.iter().map(|pattern| regex(pattern, false)).collect::<Result<_>>()?,
-                    grader: grader.clone(),
-                    metric,
-                }),
+        let mut names = BTreeSet::new();
+        let mut compiled = Vec::new();
+        for grader in graders {
+            if grader.kind == GraderKind::Regex && grader.pattern.is_none() {
+                return Err(Error::input("the regex grader needs a pattern"));
             }
-        };
-        graders.iter().map(compile).collect::<Result<_>>().map(Self)
+            if (grader.kind == GraderKind::Command) == grader.command.is_empty() {
+                return Err(Error::input("a command goes with the command grader, and with no other"));
+            }
+            let metric = grader.metric().name;
+            if !names.insert(metric.clone()) {
+                return Err(Error::input(format!("two graders are called {metric}")).hint("give one a name"));
+            }
+            compiled.push(Compiled::new(grader.clone(), metric)?);
+        }
+        Ok(Self(compiled))
     }
 
     pub fn graders(&self) -> impl Iterator<Item = &Grader> {
@@ -118,30 +119,55 @@ impl GraderSet {
 }
 
 impl Compiled {
+    fn new(grader: Grader, metric: String) -> Result<Self> {
+        if grader.harness.as_ref().is_some_and(|scorer| !scorer.is_supported()) {
+            return Err(Error::input(format!("the grader of {metric} has a pattern that only Python can match")));
+        }
+        let pattern = match &grader.pattern {
+            Some(pattern) => Some(compile(pattern, grader.ignore_case)?),
+            None => None,
+        };
+        let ignore = grader.ignore.iter().map(|pattern| compile(pattern, false)).collect::<Result<_>>()?;
+        Ok(Self { grader, metric, pattern, ignore })
+    }
+
     fn grade(&self, response: &Response, output: &str) -> Result<Grade> {
         let mut grade = response.grade(&self.metric, None);
-        let (kind, picked) = (self.grader.kind, self.pick(output));
-        if kind == GraderKind::Command {
-            (grade.score, grade.reason) = super::command::ask(&self.grader.command, response)?;
-            return Ok(grade);
+        if self.grader.kind == GraderKind::Command {
+            return ask_program(&self.grader.command, response, grade);
         }
-        let target = match &response.target {
-            None if kind != GraderKind::Json => {
-                return Ok(Grade { reason: Some("the case has no target".into()), ..grade });
-            }
-            target => target.as_deref().unwrap_or_default(),
+        if response.target.is_none() && self.grader.kind != GraderKind::Json {
+            return Ok(Grade { reason: Some("the case has no target".into()), ..grade });
+        }
+        let target = response.target.as_deref().unwrap_or_default();
+        let scored = match &self.grader.harness {
+            Some(scorer) => scorer.score(response, output, target),
+            None => Ok(self.score(response, output, target)),
         };
-        // Some harnesses give a list of targets, any of which will do.
-        let targets = json::parse::<Vec<String>>(target.as_bytes())
-            .ok()
-            .filter(|all| !all.is_empty() && kind != GraderKind::Json)
-            .unwrap_or_else(|| vec![target.into()]);
-        let answer = picked.and_then(|picked| self.read(picked));
-        let is_right = answer.is_some_and(|answer| targets.iter().any(|target| self.accepts(answer, target, response)));
-        grade.score = Some(f64::from(is_right && response.status == Status::Ok));
-        (grade.unparsed, grade.extracted) =
-            (answer.is_none(), answer.filter(|answer| *answer != output).map(Into::into));
+        let Ok(Scored { is_right, answer }) = scored else {
+            return Ok(Grade { reason: Some("the log does not show how the harness scores this".into()), ..grade });
+        };
+        grade.score = Some(f64::from(is_right));
+        grade.unparsed = answer.is_none();
+        grade.extracted = answer.filter(|answer| answer != output).map(Cow::into_owned);
         Ok(grade)
+    }
+
+    fn score<'a>(&self, response: &Response, output: &'a str, target: &str) -> Scored<'a> {
+        let Some(answer) = self.pick(output).and_then(|picked| self.read(picked)) else { return Scored::NO_ANSWER };
+        let is_accepted = match self.listed_targets(target) {
+            Some(targets) => targets.iter().any(|target| self.accepts(answer, target, response)),
+            None => self.accepts(answer, target, response),
+        };
+        Scored::new(is_accepted && response.status == Status::Ok, answer)
+    }
+
+    /// Some harnesses give a list of targets, any of which will do.
+    fn listed_targets(&self, target: &str) -> Option<Vec<String>> {
+        if self.grader.kind == GraderKind::Json || !target.trim_start().starts_with('[') {
+            return None;
+        }
+        json::parse(target.as_bytes()).ok().filter(|targets: &Vec<String>| !targets.is_empty())
     }
 
     fn pick<'a>(&self, output: &'a str) -> Option<&'a str> {
@@ -151,65 +177,84 @@ impl Compiled {
             Ok(place) => matches.nth(place),
             Err(_) => matches.collect::<Vec<_>>().into_iter().nth_back(self.grader.select.unsigned_abs() as usize - 1),
         }?;
-        chosen
-            .iter()
-            .skip(1)
-            .flatten()
-            .find(|group| !group.is_empty())
-            .or(chosen.get(0).filter(|_| chosen.len() == 1))
-            .map(|found| found.as_str())
+        if chosen.len() == 1 {
+            return Some(chosen.get(0)?.as_str());
+        }
+        let mut groups = chosen.iter().skip(1).flatten();
+        Some(groups.find(|group| !group.is_empty())?.as_str())
     }
 
     /// The part of the picked text that the grader judges. None if it holds no answer.
     fn read<'a>(&self, text: &'a str) -> Option<&'a str> {
-        static LETTER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?:(?i:answer)(?: is)?\W{1,6}([A-Z])\b)|(?:\A\W*([A-Z])(?:\W*\z|[.):]))|(?:\(([A-Z])\))")
-                .expect("a fixed pattern")
-        });
         match self.grader.kind {
             GraderKind::Numeric => last_number(text).map(|(spelled, _)| spelled),
-            GraderKind::Choice => {
-                let found: Vec<_> = LETTER.captures_iter(text).collect();
-                found
-                    .iter()
-                    .rev()
-                    .find_map(|found| found.get(1))
-                    .or_else(|| found.first()?.iter().skip(1).flatten().next())
-                    .map(|letter| letter.as_str())
-            }
+            GraderKind::Choice => option_letter(text),
             GraderKind::Json => json::value(text.as_bytes()).is_ok().then_some(text),
             _ => Some(text),
         }
     }
 
     fn accepts(&self, answer: &str, target: &str, response: &Response) -> bool {
-        let plain = |text: &str| {
-            let text =
-                self.ignore.iter().fold(text.to_owned(), |text, pattern| pattern.replace_all(&text, "").into_owned());
-            if self.grader.ignore_case { text.trim().to_lowercase() } else { text.trim().to_owned() }
-        };
         match self.grader.kind {
-            GraderKind::Exact | GraderKind::Regex | GraderKind::Command => plain(answer) == plain(target),
-            GraderKind::Contains => !plain(target).is_empty() && plain(answer).contains(&plain(target)),
-            GraderKind::Numeric => last_number(answer)
-                .zip(last_number(target))
-                .is_some_and(|((_, a), (_, b))| (a - b).abs() <= self.grader.tolerance),
-            GraderKind::Choice => {
-                let option = answer
-                    .bytes()
-                    .next()
-                    .and_then(|letter| response.choices.get(usize::from(letter.wrapping_sub(b'A'))));
-                target.trim().trim_matches(['(', ')']).eq_ignore_ascii_case(answer)
-                    || option.is_some_and(|option| plain(&json::text(option)) == plain(target))
+            GraderKind::Exact | GraderKind::Regex | GraderKind::Command => self.plain(answer) == self.plain(target),
+            GraderKind::Contains => {
+                let target = self.plain(target);
+                !target.is_empty() && self.plain(answer).contains(&*target)
             }
-            GraderKind::Json => json::value(answer.as_bytes()).is_ok_and(|answer| {
-                let wanted =
-                    json::value(target.as_bytes()).ok().filter(|wanted| wanted.is_object() || wanted.is_array());
-                self.grader.keys.iter().all(|key| answer.get(key).is_some())
-                    && wanted.is_none_or(|wanted| has_shape(&answer, &wanted))
-            }),
+            GraderKind::Numeric => match (last_number(answer), last_number(target)) {
+                (Some((_, given)), Some((_, wanted))) => (given - wanted).abs() <= self.grader.tolerance,
+                _ => false,
+            },
+            GraderKind::Choice => {
+                let place = answer.bytes().next().map(|letter| usize::from(letter.wrapping_sub(b'A')));
+                let option = place.and_then(|place| response.choices.get(place));
+                target.trim().trim_matches(['(', ')']).eq_ignore_ascii_case(answer)
+                    || option.is_some_and(|option| self.plain(&json::text(option)) == self.plain(target))
+            }
+            GraderKind::Json => {
+                let Ok(answer) = json::value(answer.as_bytes()) else { return false };
+                let wanted = json::value(target.as_bytes()).unwrap_or_default();
+                let is_shape = wanted.is_object() || wanted.is_array();
+                let has_keys = self.grader.keys.iter().all(|key| answer.get(key).is_some());
+                has_keys && (!is_shape || has_shape(&answer, &wanted))
+            }
         }
     }
+
+    /// `text` without what the grader ignores.
+    fn plain<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.ignore.is_empty() && !self.grader.ignore_case {
+            return text.trim().into();
+        }
+        let mut text = text.to_owned();
+        for pattern in &self.ignore {
+            text = pattern.replace_all(&text, "").into_owned();
+        }
+        if self.grader.ignore_case { text.trim().to_lowercase().into() } else { text.trim().to_owned().into() }
+    }
+}
+
+fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
+    let regex = RegexBuilder::new(pattern).case_insensitive(ignore_case).build();
+    regex.map_err(|error| Error::input(format!("a grader's pattern is invalid: {error}")))
+}
+
+#[cfg(not(feature = "native"))]
+fn ask_program(_command: &[String], _response: &Response, _grade: Grade) -> Result<Grade> {
+    Err(Error::environment("this build cannot run a program as a grader"))
+}
+
+/// The last letter that is called the answer, or else the first that stands as an option's label.
+fn option_letter(text: &str) -> Option<&str> {
+    static LETTER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:(?i:answer)(?: is)?\W{1,6}([A-Z])\b)|(?:\A\W*([A-Z])(?:\W*\z|[.):]))|(?:\(([A-Z])\))")
+            .expect("a fixed pattern")
+    });
+    let found: Vec<_> = LETTER.captures_iter(text).collect();
+    if let Some(stated) = found.iter().rev().find_map(|found| found.get(1)) {
+        return Some(stated.as_str());
+    }
+    Some(found.first()?.iter().skip(1).flatten().next()?.as_str())
 }
 
 fn last_number(text: &str) -> Option<(&str, f64)> {
