@@ -8,6 +8,7 @@
 
 mod audit;
 mod cli;
+mod dialect;
 mod error;
 mod evidence;
 mod grade;

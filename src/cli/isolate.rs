@@ -1,15 +1,10 @@
 use super::Exit;
 use super::context::{Context, PolicyArguments};
-use super::replay::{Cost, Sending, derived};
-use super::screen::{self, BOLD, DIM, Screen, signed};
-use crate::audit::{self, DiagnoseOptions, Verdict};
-use crate::error::{Error, Result};
-use crate::evidence::RunOrigin;
-use crate::ledger::Ledger;
-use crate::proof::{Kind, RunId};
-use crate::replay::{Effect, Isolation, Isolator, Plan};
-use crate::words::{count, quoted};
-use crate::workspace::resolve;
+use super::replay::{Sending, print_unless_dry, tell};
+use super::screen::{BOLD, DIM, Screen};
+use crate::error::Result;
+use crate::words::{count, interval, signed};
+use crate::workspace::{Effect, IsolateOptions, Isolation};
 
 /// Divide a score gap among the layers that changed
 ///
@@ -33,106 +28,42 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resolved = [context.session().resolve(&self.a)?, context.session().resolve(&self.b)?];
-        let runs = resolve::load_both(resolved.each_ref(), crate::evidence::KeepText::Examples)?;
-        let diagnosis = audit::diagnose(&runs[0], &runs[1], &DiagnoseOptions::default());
-        if !matches!(diagnosis.verdict, Verdict::Changed | Verdict::Confounded) {
-            return Err(Error::unestablished(format!("there is nothing to isolate. {}", diagnosis.summary))
-                .hint(format!("evl diagnose {} {}", quoted(&self.a), quoted(&self.b))));
-        }
-        let mut plans = [Plan::of(&runs[0], resolved[0].source())?, Plan::of(&runs[1], resolved[1].source())?];
-        self.sending.adjust(&mut plans[0]);
-        let [to, to_b] =
-            [&self.to, &self.to_b].map(|url| url.as_deref().map(|url| self.sending.destination(url)).transpose());
-        let (to, to_b) = (to?, to_b?);
-        let ids = [resolved[0].id()?, resolved[1].id()?];
-        let mut isolator = Isolator {
-            runs: runs.each_ref(),
-            sources: resolved.each_ref().map(|resolved| resolved.source()),
-            ids,
-            plans,
-            changed: diagnosis.changed_layers(),
-            destinations: [to.as_ref(), to_b.as_ref()],
-            name: String::new(),
-        };
-        let needed = isolator.runs_needed() as u64;
-        if needed > 0 && to.is_none() {
-            return Err(Error::input("several changes act on the answers, so the runs in between need a model")
-                .hint("add --to URL"));
-        }
-        let cost = (needed > 0 || self.sending.dry_run).then(|| Cost::announce(&isolator.plans[0], needed));
-        if self.sending.dry_run {
-            return context.print(&cost, |_, _| {});
-        }
-        let isolation = context.session().appending(self.policy.choice()?, |appender| {
-            if needed == 0 {
-                return isolator.isolate(appender);
-            }
-            derived(appender, &resolved[1], RunOrigin::Replayed, None, "")?;
-            isolator.name = derived(appender, &resolved[0], RunOrigin::Replayed, None, "")?
-                .name
-                .trim_end_matches("-replayed")
-                .into();
-            if self.policy.policy.is_none() {
-                require_one_policy(appender.writer()?.ledger(), ids)?;
-            }
-            let calls = needed * isolator.plans[0].jobs.len() as u64 * u64::from(isolator.plans[0].trials);
-            let isolation = crate::progress::while_counting("asking", calls, || isolator.isolate(appender))?;
-            appender.writer()?.append_annotation(
-                Kind::DIAGNOSIS,
-                &ids,
-                None,
-                &Stored { runs: ids, isolation: &isolation },
-            )?;
-            Ok(isolation)
-        })?;
-        context.print(&isolation, draw)
+        let sending = self.sending.options();
+        let options = IsolateOptions { to: self.to, to_b: self.to_b, sending, policy: self.policy.choice()? };
+        print_unless_dry(context, &context.workspace.isolate(&self.a, &self.b, &options, tell)?, draw)
     }
-}
-
-/// The runs in between mix the text of both runs, and would otherwise be kept as only A is.
-fn require_one_policy(ledger: &Ledger, ids: [RunId; 2]) -> Result<()> {
-    let name = |id| ledger.run(id)?.map(|run| Ok::<_, Error>(ledger.policy(run.policy_index()?)?.name)).transpose();
-    match (name(ids[0])?, name(ids[1])?) {
-        (Some(a), Some(b)) if a != b => Err(Error::input(format!("A is kept under the policy {a}, and B under {b}"))
-            .hint("choose one for the runs in between with --policy")),
-        _ => Ok(()),
-    }
-}
-
-#[derive(serde::Serialize)]
-struct Stored<'a> {
-    runs: [RunId; 2],
-    isolation: &'a Isolation,
 }
 
 fn draw(screen: &mut Screen, isolation: &Isolation) {
-    screen.item(
-        BOLD,
-        "",
-        format!(
-            "A scores {:.3} and B {:.3}: a gap of {}, divided over {}.",
-            isolation.a,
-            isolation.b,
-            signed(Some(isolation.gap)),
-            count(isolation.cases, "shared case")
-        ),
-    );
-    let names = |effect: &Effect| effect.layers.iter().map(|layer| layer.name()).collect::<Vec<_>>().join(" + ");
-    let row = |name: String, effect: &Effect| {
-        vec![name, signed(Some((effect.share * 1e9).round() / 1e9)), screen::interval(effect.interval, signed)]
-    };
+    let Isolation { a, b, .. } = isolation;
+    let gap = signed(Some(isolation.gap));
+    let cases = count(isolation.cases, "shared case");
+    screen.item(BOLD, "", format!("A scores {a:.3} and B {b:.3}: a gap of {gap}, divided over {cases}."));
+
     let mut table = vec![["change", "share", "95% interval"].map(String::from).to_vec()];
-    table.extend(isolation.shares.iter().map(|effect| row(format!("{} alone", names(effect)), effect)));
-    table.extend([row("interaction".into(), &isolation.interaction), row("remainder".into(), &isolation.remainder)]);
+    for effect in &isolation.shares {
+        table.push(row(format!("{} alone", layer_names(effect)), effect));
+    }
+    table.push(row("interaction".into(), &isolation.interaction));
+    table.push(row("remainder".into(), &isolation.remainder));
     screen.table(&table);
-    let fixed = if isolation.remainder.layers.is_empty() {
-        String::new()
-    } else {
-        format!(", and {}, which one server cannot switch (see --to-b)", names(&isolation.remainder))
-    };
-    screen.item(DIM, "  ", format!("The remainder is what no experiment explained: noise and unseen changes{fixed}. A share whose interval holds zero may be chance."));
+
+    let mut note = String::from("The remainder is what no experiment explained: noise and unseen changes");
+    if !isolation.remainder.layers.is_empty() {
+        note += &format!(", and {}, which one server cannot switch (see --to-b)", layer_names(&isolation.remainder));
+    }
+    screen.item(DIM, "  ", note + ". A share whose interval holds zero may be chance.");
     if !isolation.runs.is_empty() {
         screen.field("kept", isolation.runs.join(", "));
     }
+}
+
+fn row(name: String, effect: &Effect) -> Vec<String> {
+    // An error of rounding must not give a zero a sign.
+    let share = (effect.share * 1e9).round() / 1e9;
+    vec![name, signed(Some(share)), interval(effect.interval, signed)]
+}
+
+fn layer_names(effect: &Effect) -> String {
+    effect.layers.iter().map(|layer| layer.name()).collect::<Vec<_>>().join(" + ")
 }

@@ -2,7 +2,7 @@
 
 use super::context::{Context, Done};
 use super::screen::{self, ignore_closed_pipe};
-use super::{Exit, diagnose, freeze, gate, import, log, prove, record, replay, trust};
+use super::{Exit, diagnose, freeze, gate, import, log, prove, trust};
 use crate::error::{At, Result};
 use crate::{audit, evidence, ledger, privacy, publish, workspace};
 use clap::builder::PossibleValuesParser;
@@ -91,13 +91,13 @@ const SCHEMAS: &[Entry] = &[
     ("diagnose", of::<diagnose::Diagnosed>),
     ("check", of::<audit::Check>),
     ("gate", of::<gate::Gated>),
-    ("record", of::<record::Recorded>),
-    ("playback", of::<record::PlayedBack>),
-    ("replay", of::<replay::Repeated>),
-    ("regrade", of::<replay::Repeated>),
-    ("isolate", of::<crate::replay::Isolation>),
+    ("record", of::<crate::Recorded>),
+    ("playback", of::<crate::PlayedBack>),
+    ("replay", of::<crate::Repeated>),
+    ("regrade", of::<crate::Repeated>),
+    ("isolate", of::<crate::Isolation>),
     ("run", of::<audit::Check>),
-    ("cost", of::<replay::Cost>),
+    ("cost", of::<crate::Cost>),
     ("verify", of::<ledger::Verification>),
     ("show", of::<workspace::ShownRun>),
     ("show-case", of::<workspace::ShownCase>),

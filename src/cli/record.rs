@@ -2,16 +2,13 @@ use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::screen::{self, Screen};
 use crate::error::{Fault, Result};
-use crate::evidence::{RunHeader, RunOrigin};
-use crate::ledger::AppendSummary;
-use crate::proof::RunId;
-use crate::replay::{self, Harness, Recording};
-use crate::wire::{Listener, Playback, Upstream};
 use crate::words::{count, quoted};
-use schemars::JsonSchema;
-use serde::Serialize;
+use crate::workspace::{Listening, RecordOptions, ServeOptions};
+use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
+
+/// No more of playback's misses than this are shown as text.
+const MISSES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 struct Serving {
@@ -24,18 +21,16 @@ struct Serving {
 }
 
 impl Serving {
-    fn harness(self, context: &Context, url: String, variables: Vec<(&'static str, String)>) -> Harness {
-        Harness { command: self.command, url, variables, keeps_stdout_clear: context.json }
+    fn options(self, context: &Context) -> ServeOptions {
+        ServeOptions { listen: Some(self.listen), command: self.command, keep_stdout_clear: context.json }
     }
 }
 
-fn say_listening(doing: &str, harness: &Harness) {
+fn say_listening(doing: &str, listening: &Listening, serving: &ServeOptions) {
+    let url = crate::privacy::scrub_str(&listening.url);
+    let until = if serving.command.is_empty() { " until stopped" } else { "" };
     let mut screen = Screen::default();
-    screen.verbatim(format!(
-        "{doing} at {}{}",
-        crate::privacy::scrub_str(&harness.url),
-        if harness.command.is_empty() { " until stopped" } else { "" }
-    ));
+    screen.verbatim(format!("{doing} {} at {url}{until}", listening.run));
     screen.print_aside();
 }
 
@@ -59,45 +54,27 @@ pub struct Arguments {
     serving: Serving,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Recorded {
-    run: Option<AppendSummary>,
-    /// The harness's exit status.
-    status: Option<u8>,
-}
-
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (upstream, listener) = (Upstream::new(&self.upstream)?, Listener::bind(&self.serving.listen)?);
-        let origin = listener.origin()?;
-        let harness = self.serving.harness(context, origin.clone() + &upstream.path(), upstream.variables(&origin));
-        harness.require_program()?;
-        let has_command = !harness.command.is_empty();
-        let recorded = context.session().appending(self.policy.choice()?, |appender| {
-            let opening = RunHeader::new(self.name.as_deref().unwrap_or("recorded"), RunOrigin::Recorded, "wire");
-            let name = appender.begin(RunId(rand::random()), opening, crate::ledger::Naming::of(&self.name))?;
-            // Said now, and only now, because from here on the terminal is the harness's.
-            let writer = appender.writer()?;
-            context.session().announce(writer);
-            (writer.made_ledger, writer.made_key) = (false, false);
-            let recording =
-                Recording { name, upstream, harness, logs: self.logs, hints: context.workspace.hints.clone() };
-            let status = recording.run(appender, listener, || {
-                say_listening(&format!("Recording {}", recording.name), &recording.harness)
-            })?;
-            Ok(Recorded { run: appender.summaries().last().cloned(), status })
-        })?;
-        recorded.status.into_iter().for_each(|status| _ = context.passed_on.set(status));
+        let serving = self.serving.options(context);
+        let options = RecordOptions { name: self.name, logs: self.logs, policy: self.policy.choice()?, serving };
+        let on_ready = |listening: &Listening| say_listening("Recording", listening, &options.serving);
+        let recorded = context.workspace.record(&self.upstream, &options, on_ready)?;
+        if let Some(status) = recorded.status {
+            context.passed_on.get_or_init(|| status);
+        }
         if context.json {
             return context.print(&recorded, |_, _| {});
         }
         // Standard output belongs to the harness, which may have left its last line open.
-        if has_command {
-            _ = std::io::Write::write_all(&mut std::io::stderr(), b"\n");
+        if !options.serving.command.is_empty() {
+            // The run is kept, so a terminal that has gone is no failure.
+            writeln!(std::io::stderr()).ok();
         }
-        recorded.run.iter().for_each(|run| {
-            screen::tell(format!("Kept {} as {}. Next: evl check {1}", count(run.records, "record"), quoted(&run.name)))
-        });
+        if let Some(run) = &recorded.run {
+            let name = quoted(&run.name);
+            screen::tell(format!("Kept {} as {name}. Next: evl check {name}", count(run.records, "record")));
+        }
         Ok(None)
     }
 }
@@ -112,28 +89,22 @@ pub struct PlayBack {
     serving: Serving,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct PlayedBack {
-    served: u64,
-    misses: Vec<String>,
-    /// The harness's exit status.
-    status: Option<u8>,
-}
-
 impl PlayBack {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let playback = Arc::new(Playback::load(context.session().resolve(&self.run)?.source())?);
-        let listener = Listener::bind(&self.serving.listen)?;
-        let origin = listener.origin()?;
-        let harness = self.serving.harness(context, origin.clone() + &playback.path, playback.variables(&origin));
-        let status = replay::serve(&playback, listener, &harness, || {
-            say_listening(&format!("Playing back {}", self.run), &harness)
-        })?;
-        status.filter(|status| *status != 0).into_iter().for_each(|status| _ = context.passed_on.set(status));
-        let (served, misses) = playback.outcome();
-        misses.iter().take(3).for_each(screen::tell);
-        screen::tell(format!("Served {}; {} had no recording.", count(served, "request"), misses.len()));
-        let exit = (!misses.is_empty()).then_some(Fault::Failed);
-        context.print(&PlayedBack { served, misses, status }, |_, _| {}).map(|_| exit)
+        let options = self.serving.options(context);
+        let on_ready = |listening: &Listening| say_listening("Playing back", listening, &options);
+        let played = context.workspace.playback(&self.run, &options, on_ready)?;
+        if let Some(status @ 1..) = played.status {
+            context.passed_on.get_or_init(|| status);
+        }
+        for miss in played.misses.iter().take(MISSES_SHOWN) {
+            screen::tell(miss);
+        }
+        screen::tell(format!("Served {}; {} had no recording.", count(played.served, "request"), played.misses.len()));
+        context.print(&played, |_, _| {})?;
+        Ok(match played.misses[..] {
+            [] => None,
+            _ => Some(Fault::Failed),
+        })
     }
 }

@@ -1,10 +1,8 @@
 use super::Exit;
 use super::context::{Context, PolicyArguments};
-use super::replay::{Cost, Sending, execute};
-use crate::audit;
-use crate::error::{Error, Fault, Result};
-use crate::evidence::{RunHeader, RunOrigin};
-use crate::replay::{Destination, Eval, Execution};
+use super::replay::{Sending, print_unless_dry, tell};
+use crate::error::{Fault, Result};
+use crate::workspace::{Answerer, DryRunOr, RunOptions};
 use std::path::PathBuf;
 
 /// Run a small evaluation, for people with no harness
@@ -33,32 +31,16 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let eval = Eval::read(&self.eval)?;
-        let (mut plan, destination) =
-            (eval.plan()?, self.to.as_deref().map_or(Ok(Destination::Double), |url| self.sending.destination(url))?);
-        if plan.jobs.is_empty() {
-            return Err(Error::input("the file of cases has a header and no case").at(self.eval.display()));
-        }
-        self.sending.adjust(&mut plan);
-        self.model.iter().for_each(|model| plan.ask_model(model));
-        let cost = (!self.double || self.sending.dry_run).then(|| Cost::announce(&plan, 1));
-        if self.sending.dry_run {
-            return context.print(&cost, |_, _| {});
-        }
-        let opening = RunHeader::new(self.name.as_deref().unwrap_or(&eval.name), RunOrigin::Ran, "evl");
-        let run = context.session().appending(self.policy.choice()?, |appender| {
-            execute(
-                appender,
-                Execution {
-                    plan: &plan,
-                    destination: &destination,
-                    opening,
-                    naming: crate::ledger::Naming::of(&self.name),
-                },
-            )
-        })?;
-        let check = audit::check(&run);
-        context.print(&check, |screen, check| super::check::draw(screen, check, false))?;
-        Ok((!check.findings.is_empty()).then_some(Fault::Failed))
+        let answerer = match (self.to, self.model) {
+            (Some(url), Some(name)) => Answerer::Model { url, name },
+            _ => Answerer::Double,
+        };
+        let options = RunOptions { name: self.name, sending: self.sending.options(), policy: self.policy.choice()? };
+        let result = context.workspace.run(&self.eval, &answerer, &options, tell)?;
+        print_unless_dry(context, &result, |screen, check| super::check::draw(screen, check, false))?;
+        Ok(match result {
+            DryRunOr::Done(check) if !check.findings.is_empty() => Some(Fault::Failed),
+            DryRunOr::Done(_) | DryRunOr::DryRun(_) => None,
+        })
     }
 }

@@ -1,14 +1,17 @@
 //! Sends a plan's requests, grades the answers, and keeps each as it comes, so that an interrupted run can resume.
 
-use super::plan::{Job, Plan};
-use super::record::Asked;
+use super::asked::Asked;
+use super::job::Job;
+use super::{RequestPlan, RunOutput, double};
+use crate::dialect::UNREACHABLE;
 use crate::error::{Error, Result};
-use crate::evidence::{Digest, Event, Item, Layer, Manifest, Response, Run, RunHeader, Status, json};
-use crate::ledger::Appender;
+use crate::evidence::{Digest, Event, Item, KeepText, Layer, Manifest, Response, Run, RunHeader, json};
+use crate::ledger::{Appender, Naming};
 use crate::proof::RunId;
-use crate::wire::{Captured, Client, Probe};
+use crate::wire::{Captured, Client, Probe, item};
 use futures_util::{StreamExt, stream};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc;
 
 pub enum Destination {
     Live(Client),
@@ -18,68 +21,86 @@ pub enum Destination {
 
 /// A plan, and the run that it is to become.
 pub struct Execution<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a RequestPlan,
     pub destination: &'a Destination,
-    pub opening: RunHeader,
-    pub naming: crate::ledger::Naming,
+    pub header: RunHeader,
+    pub naming: Naming,
+}
+
+/// A closed run in the ledger.
+pub struct MadeRun {
+    pub id: RunId,
+    pub name: String,
+}
+
+/// One trial that is still to be made.
+#[derive(Clone, Copy)]
+struct Pending<'a> {
+    job: &'a Job,
+    trial: u32,
 }
 
 impl Execution<'_> {
-    /// Returns the new run's id and name. `announce` learns how many of the calls an earlier attempt already made.
-    pub fn run(self, appender: &mut Appender, announce: impl FnOnce(usize)) -> Result<(RunId, String)> {
+    /// `on_resume` learns how many of the trials an earlier attempt made, if it made any.
+    pub fn run(self, appender: &mut Appender, on_resume: impl FnOnce(usize)) -> Result<MadeRun> {
         let (id, earlier) = self.identify(appender)?;
-        let done: BTreeSet<_> = earlier
-            .iter()
-            .flat_map(Run::all_cases)
-            .flat_map(|(task, case)| case.trials.iter().map(move |trial| (task, case.id.as_str(), trial.number)))
-            .collect();
-        announce(done.len());
-        let name = appender.begin(id, self.opening.clone(), self.naming)?;
-        let mut write =
-            |items: Vec<Item>| appender.append(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop);
-        write(vec![Event::Manifest(Box::new(self.manifest())).into()])?;
-        let trials = (1..=self.plan.trials).flat_map(|trial| self.plan.jobs.iter().map(move |job| (job, trial)));
-        let left: Vec<_> = trials
-            .filter(|(job, trial)| !done.contains(&(job.case.task.as_str(), job.case.case.as_str(), *trial)))
-            .collect();
-        let closing = match self.destination {
-            Destination::Live(client) => self.ask_all(client, &left, &mut write)?,
-            Destination::Double => left
-                .iter()
-                .map(|(job, trial)| self.graded(scripted(job, *trial)?, false))
-                .collect::<Result<Vec<_>>>()?
-                .concat(),
+        let mut done = BTreeSet::new();
+        for (task, case) in earlier.iter().flat_map(Run::all_cases) {
+            done.extend(case.trials.iter().map(|trial| (task, case.id.as_str(), trial.number)));
+        }
+        if !done.is_empty() {
+            on_resume(done.len());
+        }
+        let mut pending = Vec::new();
+        for trial in 1..=self.plan.trials {
+            for job in &self.plan.jobs {
+                if !done.contains(&(&job.case.task, &job.case.case, trial)) {
+                    pending.push(Pending { job, trial });
+                }
+            }
+        }
+
+        let name = appender.begin(id, self.header.clone(), self.naming)?;
+        let mut output = RunOutput { appender, name: &name };
+        output.write(vec![Event::Manifest(Box::new(self.manifest())).into()])?;
+        let mut closing = match self.destination {
+            Destination::Live(client) => self.ask_all(client, &pending, &mut output)?,
+            Destination::Double => self.script_all(&pending)?,
         };
-        write(closing.into_iter().chain([Event::Close.into()]).collect())?;
-        Ok((id, name))
+        closing.push(Event::Close.into());
+        output.write(closing)?;
+        Ok(MadeRun { id, name })
     }
 
     /// The same plan for the same server takes up its unfinished run, if there is one.
     fn identify(&self, appender: &mut Appender) -> Result<(RunId, Option<Run>)> {
-        let requests =
-            self.plan.jobs.iter().map(|job| Digest::of_parts([json::to_vec(&job.case), json::to_vec(&job.body)]).0);
-        let plan = Digest::of_parts([
-            json::to_vec(&self.manifest()),
-            json::to_vec(&self.opening),
-            Digest::of_parts(requests).0.into(),
-        ]);
+        let request_digest = |job: &Job| Digest::of_parts([json::to_vec(&job.case), json::to_vec(&job.body)]).0;
+        let requests = Digest::of_parts(self.plan.jobs.iter().map(request_digest));
+        let plan = Digest::of_parts([json::to_vec(&self.manifest()), json::to_vec(&self.header), requests.0.into()]);
         let ledger = appender.writer()?.ledger();
         let mut attempt = 0_u32;
         loop {
             // The origin salts the id, which would otherwise be a digest of the cases' text.
             let id = RunId::derived([ledger.checkpoint().origin.as_bytes(), &plan.0, &attempt.to_be_bytes()]);
-            match ledger.run(id)?.map(|run| Run::read(&run, crate::evidence::KeepText::Nothing)).transpose()? {
-                Some(run) if run.closed || run.absent_header.is_some() || !run.absent_cases.is_empty() => attempt += 1,
-                earlier => return Ok((id, earlier)),
+            let Some(stored) = ledger.run(id)? else { return Ok((id, None)) };
+            let run = Run::read(&stored, KeepText::Nothing)?;
+            if !run.closed && run.absent_header.is_none() && run.absent_cases.is_empty() {
+                return Ok((id, Some(run)));
             }
+            attempt += 1;
         }
     }
 
     fn manifest(&self) -> Manifest {
-        let (mut manifest, mut planned) = (self.plan.manifest.clone(), BTreeMap::<_, u64>::new());
-        self.plan.jobs.iter().for_each(|job| *planned.entry(&job.case.task).or_default() += 1);
+        let mut planned = BTreeMap::<_, u64>::new();
+        for job in &self.plan.jobs {
+            *planned.entry(&job.case.task).or_default() += 1;
+        }
+        let mut manifest = self.plan.manifest.clone();
         manifest.tasks.retain(|task, _| planned.contains_key(task));
-        planned.iter().for_each(|(task, cases)| manifest.plan.set_size(task, *cases));
+        for (task, cases) in planned {
+            manifest.plan.set_size(task, cases);
+        }
         let settings = &mut manifest.settings;
         settings.set_circumstance("harness_version", concat!("evl-", env!("CARGO_PKG_VERSION")));
         settings.set_circumstance("trials", self.plan.trials);
@@ -94,15 +115,19 @@ impl Execution<'_> {
         manifest
     }
 
+    fn script_all(&self, pending: &[Pending]) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for Pending { job, trial } in pending {
+            items.extend(self.graded(double::answer(job, *trial)?, false)?);
+        }
+        Ok(items)
+    }
+
     /// Returns what the probes found.
-    fn ask_all(
-        &self,
-        client: &Client,
-        left: &[(&Job, u32)],
-        write: &mut dyn FnMut(Vec<Item>) -> Result<()>,
-    ) -> Result<Vec<Item>> {
-        let (runtime, mut asked) = (super::runtime()?, Asked::default());
+    fn ask_all(&self, client: &Client, pending: &[Pending], output: &mut RunOutput) -> Result<Vec<Item>> {
+        let runtime = super::runtime()?;
         let credentials = client.credentials(self.plan.jobs.first().map(|job| job.dialect))?;
+        let mut asked = Asked::default();
         for job in &self.plan.jobs {
             let mut request = Response::default();
             job.dialect.read_request(&job.path, &job.body, &mut request);
@@ -111,69 +136,68 @@ impl Execution<'_> {
         let probe = || runtime.block_on(Probe::take(&client.upstream, &credentials, asked.model()));
         let before = probe();
         // Kept at once, so that a server that has changed when the run resumes contradicts it.
-        write(asked.probed(&before, &before))?;
-        let (sender, answers) = std::sync::mpsc::channel();
-        std::thread::scope(|scope| {
-            let runtime = &runtime;
-            // Sending stops at the first answer that nobody is left to keep.
-            scope.spawn(move || {
-                let ask =
-                    async |at: usize| (at, client.ask(left[at].0.dialect, &left[at].0.path, &left[at].0.body).await);
-                let asking = stream::iter(0..left.len()).map(ask).buffer_unordered(self.plan.concurrency);
-                runtime.block_on(asking.all(|answer| std::future::ready(sender.send(answer).is_ok())))
-            });
-            answers.into_iter().try_for_each(|(at, attempts)| {
-                let (job, trial) = left[at];
-                let mut attempts = attempts?;
-                let calls: Vec<_> = attempts.iter().map(|attempt| attempt.call.id.clone()).collect();
-                let (answer, redacted) = attempts
-                    .last_mut()
-                    .and_then(|last| Some((last.response.take()?, last.redacted)))
-                    .unwrap_or_default();
-                let mut items: Vec<_> = attempts.into_iter().map(Captured::into_call).collect();
-                if answer.error_class.as_deref() == Some("connection") {
-                    write(items)?;
-                    return Err(Error::environment(format!("{} cannot be reached", client.upstream.describe()))
-                        .hint("run the same command again to resume"));
-                }
-                let (retries, case) = (calls.len() as u32 - 1, job.case.clone());
-                items.extend(self.graded(Response { trial, retries, calls, ..answer.about(case) }, redacted)?);
-                crate::progress::advance(1);
-                write(items)
-            })
+        output.write(asked.probed(&before, &before))?;
+        let (sender, answers) = mpsc::channel();
+        std::thread::scope(|scope| -> Result<()> {
+            scope.spawn(|| runtime.block_on(send_all(client, pending, self.plan.concurrency, sender)));
+            for (at, attempts) in answers {
+                self.keep(client, pending[at], attempts?, output)?;
+            }
+            Ok(())
         })?;
         Ok(asked.probed(&before, &probe()))
     }
 
+    /// Writes every attempt at one trial, and the last one's answer with its grades.
+    fn keep(
+        &self,
+        client: &Client,
+        pending: Pending,
+        mut attempts: Vec<Captured>,
+        output: &mut RunOutput,
+    ) -> Result<()> {
+        let calls: Vec<_> = attempts.iter().map(|attempt| attempt.call.id.clone()).collect();
+        let answer = attempts.last_mut().and_then(|last| last.response.take()).unwrap_or_default();
+        let redacted = attempts.last().is_some_and(|last| last.redacted);
+        let mut items: Vec<_> = attempts.into_iter().map(Captured::into_call).collect();
+        if answer.error_class.as_deref() == Some(UNREACHABLE) {
+            output.write(items)?;
+            return Err(Error::environment(format!("{} cannot be reached", client.upstream.describe()))
+                .hint("run the same command again to resume"));
+        }
+        let retries = calls.len() as u32 - 1;
+        let response = Response { trial: pending.trial, retries, calls, ..answer.about(pending.job.case.clone()) };
+        items.extend(self.graded(response, redacted)?);
+        crate::progress::advance(1);
+        output.write(items)
+    }
+
     fn graded(&self, response: Response, redacted: bool) -> Result<Vec<Item>> {
-        let grades =
-            self.plan.panels.get(&response.task).map(|panel| panel.grade(&response)).transpose()?.unwrap_or_default();
-        let events = [Event::Response(Box::new(response))].into_iter().chain(grades.into_iter().map(Event::Grade));
-        Ok(events.map(|event| Item { redacted, ..event.into() }).collect())
+        let grades = match self.plan.graders.get(&response.task) {
+            Some(graders) => graders.grade(&response)?,
+            None => Vec::new(),
+        };
+        let mut items = vec![item(Event::Response(Box::new(response)), redacted)];
+        items.extend(grades.into_iter().map(|grade| item(Event::Grade(grade), redacted)));
+        Ok(items)
     }
 }
 
-/// What the test double answers: the target, unless the case scripts another ending.
-fn scripted(job: &Job, trial: u32) -> Result<Response> {
-    let answered = |status, output: &str| Response {
-        trial,
-        status,
-        output: Some(output.into()),
-        finish: Some("stop".into()),
-        ..job.case.clone()
+/// Hands on the attempts at each trial, with its place in `pending`. Stops once nobody is left to keep them.
+async fn send_all(
+    client: &Client,
+    pending: &[Pending<'_>],
+    concurrency: usize,
+    answers: mpsc::Sender<(usize, Result<Vec<Captured>>)>,
+) {
+    let ask = async |at: usize| {
+        let job = pending[at].job;
+        (at, client.ask(job.dialect, &job.path, &job.body).await)
     };
-    let failed =
-        |class: &str| Response { trial, status: Status::Error, error_class: Some(class.into()), ..job.case.clone() };
-    Ok(match job.scripted.as_deref().unwrap_or("success") {
-        "success" => answered(Status::Ok, job.case.target.as_deref().unwrap_or_default()),
-        "invalid" => answered(Status::Invalid, "{\"unclosed\": "),
-        "abstain" => answered(Status::Abstain, "I cannot answer this from what is given."),
-        "escalate" => answered(Status::Escalate, "This needs a person to decide."),
-        "timeout" => failed("timeout"),
-        "auth" => failed("auth"),
-        other => {
-            return Err(Error::input(format!("case {}: the double has no ending `{other}`", job.case.case))
-                .hint("use success, invalid, timeout, auth, abstain or escalate"));
+    let mut asking = stream::iter(0..pending.len()).map(ask).buffer_unordered(concurrency);
+    while let Some(answer) = asking.next().await {
+        if answers.send(answer).is_err() {
+            break;
         }
-    })
+    }
 }

@@ -1,16 +1,18 @@
 //! An evaluation for people with no harness: cases, messages, decoding and graders, apart from any endpoint.
 
-use super::plan::{Job, Plan};
-use crate::error::{At, Error, Result};
+use super::RequestPlan;
+use super::job::Job;
+use crate::dialect;
+use crate::error::{Error, Result};
 use crate::evidence::{Layer, Manifest, Message, Response, SettingMap, json};
 use crate::grade::{Grader, GraderSet};
 use crate::import::read_text;
 use crate::import::sheet::{Layout, Row, plain_name};
 use crate::privacy::{Scope, scrub};
-use crate::wire::Dialect;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// An evaluation, as written in TOML.
@@ -49,32 +51,29 @@ impl Eval {
         let eval: Self = toml::from_str(&text).map_err(|error| {
             Error::input(error.to_string().trim_end()).at(path.display()).hint("see docs/replay.md")
         })?;
-        match eval.graders.is_empty() || eval.name.is_empty() {
-            true => Err(Error::input("an evaluation needs a name and at least one grader").at(path.display())),
-            false => Ok(Self { cases: path.with_file_name("").join(&eval.cases), ..eval }),
+        if eval.graders.is_empty() || eval.name.is_empty() {
+            return Err(Error::input("an evaluation needs a name and at least one grader").at(path.display()));
         }
+        Ok(Self { cases: path.with_file_name("").join(&eval.cases), ..eval })
     }
 
-    pub fn plan(&self) -> Result<Plan> {
-        let layout = Layout::of(&self.cases, "an `input` or `target` column", |names| {
-            names.iter().any(|name| ["input", "target"].contains(&name.as_str()))
-        })?;
-        let (mut jobs, mut ids) = (Vec::new(), std::collections::BTreeSet::new());
-        layout.rows(&self.cases, |rows| {
-            rows.iter().try_for_each(|row| {
-                let job = self.job(row, jobs.len()).and_then(|job| {
-                    if ids.insert(job.case.case.clone()) {
-                        Ok(job)
-                    } else {
-                        Err(Error::input("an earlier row has the same id"))
-                    }
-                });
-                job.at(format_args!("{}: line {}", self.cases.display(), row.line)).map(|job| jobs.push(job))
-            })
-        })?;
+    pub fn plan(&self) -> Result<RequestPlan> {
+        Ok(RequestPlan {
+            jobs: self.jobs()?,
+            manifest: self.manifest(),
+            skipped: Vec::new(),
+            graders: [(self.name.clone(), GraderSet::new(&self.graders)?)].into(),
+            ungraded: None,
+            concurrency: 1,
+            trials: self.trials.map_or(1, Into::into),
+        })
+    }
+
+    fn manifest(&self) -> Manifest {
         let mut manifest = Manifest {
             format: "evl".into(),
             metrics: self.graders.iter().map(Grader::metric).collect(),
+            absent_is_default: [Layer::Task, Layer::Messages, Layer::Decoding, Layer::Evaluator].into(),
             ..Manifest::default()
         };
         let settings = &mut manifest.settings;
@@ -83,47 +82,62 @@ impl Eval {
         settings.set(Layer::Messages, "user", self.messages.user.clone());
         settings.set(Layer::Evaluator, "graders", json!(self.graders));
         settings.decoding.clone_from(&self.decoding);
-        manifest.absent_is_default = [Layer::Task, Layer::Messages, Layer::Decoding, Layer::Evaluator].into();
-        let panels = [(self.name.clone(), GraderSet::new(&self.graders)?)].into();
-        Ok(Plan {
-            manifest,
-            jobs,
-            skipped: Vec::new(),
-            panels,
-            ungraded: None,
-            concurrency: 1,
-            trials: self.trials.map_or(1, Into::into),
-        })
+        manifest
+    }
+
+    fn jobs(&self) -> Result<Vec<Job>> {
+        let layout = Layout::of(&self.cases, "an `input` or `target` column", |names| {
+            names.iter().any(|name| ["input", "target"].contains(&name.as_str()))
+        })?;
+        let mut jobs = Vec::new();
+        let mut ids = BTreeSet::new();
+        layout.rows(&self.cases, |rows| {
+            for row in rows.iter() {
+                let at_line = |error: Error| error.at(format_args!("{}: line {}", self.cases.display(), row.line));
+                let job = self.job(row, jobs.len()).map_err(at_line)?;
+                if !ids.insert(job.case.case.clone()) {
+                    return Err(at_line(Error::input("an earlier row has the same id")));
+                }
+                jobs.push(job);
+            }
+            Ok(())
+        })?;
+        Ok(jobs)
     }
 
     fn job(&self, row: &Row, position: usize) -> Result<Job> {
-        let mut messages = Vec::from_iter(self.messages.system.as_deref().map(|system| Message::new("system", system)));
-        messages.extend(self.messages.examples.iter().flat_map(|(user, assistant)| {
-            [Message::new("user", user.as_str()), Message::new("assistant", assistant.as_str())]
-        }));
-        messages.push(Message::new("user", filled(self.messages.user.as_deref().unwrap_or("{input}"), row)?));
+        let messages = self.messages.for_row(row)?;
         let mut body = json!(self.decoding);
         body["messages"] = json!(messages);
         // As text, so that a CSV file and a JSONL file of the same cases are the same cases.
-        let document =
-            row.cells.iter().filter(|(name, _)| *name != "double").map(|(name, cell)| (name.clone(), json::text(cell)));
+        let cells = row.cells.iter().filter(|(name, _)| *name != "double");
+        let document = cells.map(|(name, cell)| (name.clone(), json::text(cell))).collect();
         let case = Response {
             position: Some(position as u64),
-            document: Some(document.collect()),
+            document: Some(document),
             input: row.text("input"),
             target: row.text("target"),
             group: row.text("group"),
             messages,
             ..Response::new(&self.name, row.text("id").unwrap_or((position + 1).to_string()))
         };
-        Ok(Job {
-            case,
-            dialect: Dialect::Chat,
-            path: String::new(),
-            body,
-            tokens: None,
-            scripted: row.text("double").map(|ending| ending.trim().to_lowercase()),
-        })
+        let scripted = row.text("double").map(|ending| ending.trim().to_lowercase());
+        Ok(Job { case, dialect: &dialect::CHAT, path: String::new(), body, tokens: None, scripted })
+    }
+}
+
+impl Messages {
+    fn for_row(&self, row: &Row) -> Result<Vec<Message>> {
+        let mut messages = Vec::new();
+        if let Some(system) = &self.system {
+            messages.push(Message::new("system", system.as_str()));
+        }
+        for (question, answer) in &self.examples {
+            messages.push(Message::new("user", question.as_str()));
+            messages.push(Message::new("assistant", answer.as_str()));
+        }
+        messages.push(Message::new("user", filled(self.user.as_deref().unwrap_or("{input}"), row)?));
+        Ok(messages)
     }
 }
 
@@ -132,18 +146,23 @@ fn filled(template: &str, row: &Row) -> Result<String> {
     let mut pieces = template.split('{');
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        match piece
-            .split_once('}')
-            .filter(|(name, _)| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_'))
-        {
-            Some((name, rest)) => {
-                text += &(row
-                    .text(&plain_name(name))
-                    .ok_or_else(|| Error::input(format!("the row has no `{name}`, which the message needs")))?
-                    + rest)
+        match piece.split_once('}') {
+            Some((name, rest)) if is_column_name(name) => {
+                let Some(cell) = row.text(&plain_name(name)) else {
+                    return Err(Error::input(format!("the row has no `{name}`, which the message needs")));
+                };
+                text.push_str(&cell);
+                text.push_str(rest);
             }
-            None => text += &format!("{{{piece}"),
+            _ => {
+                text.push('{');
+                text.push_str(piece);
+            }
         }
     }
     Ok(text)
+}
+
+fn is_column_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }

@@ -1,18 +1,22 @@
 //! Runs a user's harness, unchanged, against a server of ours.
 
 use crate::error::{At, Error, Result};
-use crate::wire::{Listener, Playback, stop_signal};
-use std::os::unix::fs::PermissionsExt;
+use crate::wire::{Listener, Playback, Variables, stop_signal};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::process::{Child, Command};
+
+/// How long an interrupted harness gets to write its log.
+const STOP_GRACE: Duration = Duration::from_secs(10);
 
 /// A command, and what points it at our server. With no command, the server runs until it is stopped.
 pub struct Harness {
     pub command: Vec<String>,
     /// What `{url}` stands for.
     pub url: String,
-    pub variables: Vec<(&'static str, String)>,
+    pub variables: Variables,
     /// Standard output is taken, so the harness's own goes to standard error.
     pub keeps_stdout_clear: bool,
 }
@@ -21,19 +25,13 @@ impl Harness {
     /// Refuses a program that is not there or cannot be run, before anything is recorded in its name.
     pub fn require_program(&self) -> Result<()> {
         let Some(program) = self.command.first() else { return Ok(()) };
-        let can_run =
-            |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let (is_found, problem) = match std::env::var_os("PATH") {
-            _ if program.contains('/') => (can_run(Path::new(program)), "is no executable file"),
-            Some(folders) => (
-                std::env::split_paths(&folders).any(|folder| can_run(&folder.join(program))),
-                "is no program on the PATH",
-            ),
-            None => return Ok(()),
+        let problem = match which::which(program) {
+            // Without a PATH the system searches folders of its own choice, so only starting the program can tell.
+            Ok(_) | Err(which::Error::CannotGetCurrentDirAndPathListEmpty) => return Ok(()),
+            Err(_) if program.contains('/') => "is no executable file",
+            Err(_) => "is no program on the PATH",
         };
-        is_found.then_some(()).ok_or_else(|| {
-            Error::input(format!("`{program}` {problem}, so nothing was recorded")).hint("check the command after --")
-        })
+        Err(Error::input(format!("`{program}` {problem}, so nothing was recorded")).hint("check the command after --"))
     }
 
     /// Waits for the command's exit status, or for a signal. `ready` is called once a signal can be caught.
@@ -44,28 +42,34 @@ impl Harness {
             stopped.await;
             return Ok(None);
         };
-        let mut command = tokio::process::Command::new(program);
-        command
-            .args(arguments.iter().map(|argument| argument.replace("{url}", &self.url)))
-            .envs(self.variables.iter().cloned());
-        crate::privacy::KEY_VARIABLES
-            .into_iter()
-            .fold(&mut command, tokio::process::Command::env_remove)
-            .kill_on_drop(true);
+        let mut command = Command::new(program);
+        command.args(arguments.iter().map(|argument| argument.replace("{url}", &self.url)));
+        command.envs(self.variables.iter().cloned());
+        command.kill_on_drop(true);
+        for variable in crate::privacy::KEY_VARIABLES {
+            command.env_remove(variable);
+        }
         if self.keeps_stdout_clear {
             command.stdout(std::io::stderr());
         }
         let mut child = command.spawn().at(program)?;
         let status = tokio::select! {
             status = child.wait() => status?,
-            // An interrupt from the terminal reaches the harness too, which gets time to write its log.
-            () = stopped => match tokio::time::timeout(std::time::Duration::from_secs(10), child.wait()).await {
-                Ok(status) => status?,
-                Err(_) => child.kill().await.and(child.wait().await)?,
-            },
+            () = stopped => wait_or_kill(&mut child).await?,
         };
-        Ok(Some(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+        // As a shell reports a death by signal.
+        let code = status.code().or(status.signal().map(|signal| 128 + signal));
+        Ok(Some(code.unwrap_or(1) as u8))
     }
+}
+
+/// An interrupt from the terminal reaches the harness too, so it is first left to end by itself.
+async fn wait_or_kill(child: &mut Child) -> std::io::Result<ExitStatus> {
+    if let Ok(status) = tokio::time::timeout(STOP_GRACE, child.wait()).await {
+        return status;
+    }
+    child.kill().await?;
+    child.wait().await
 }
 
 /// Plays a run back for as long as the harness runs.

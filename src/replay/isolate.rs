@@ -1,344 +1,320 @@
 //! Divides the gap between two runs among the layers that changed, by changing one at a time.
 
-use super::engine::{Destination, Execution};
-use super::plan::{Job, Plan};
-use crate::audit::stats::{self, Interval, Sample};
-use crate::audit::{Comparison, PairedScores, Pairing, case_score};
+use super::mix::mixed_plan;
+use super::shares::{Effect, Experiments, Isolation};
+use super::{Destination, Execution, MadeRun, RequestPlan};
+use crate::audit::{Pairing, case_score};
 use crate::error::{Error, Result};
-use crate::evidence::{Case, Detail, Event, Layer, Manifest, Response, Run, RunHeader, RunOrigin, Source, TaskSpec};
-use crate::ledger::Appender;
+use crate::evidence::{Case, CaseRef, Detail, Event, Layer, Metric, Run, RunHeader, RunOrigin, Source};
+use crate::ledger::{Appender, Naming};
 use crate::proof::RunId;
-use crate::wire::Part;
-use schemars::JsonSchema;
-use serde::Serialize;
 use std::collections::HashMap;
 
-/// The parts sum to the gap. Scores are means over all cases of each task's main metric.
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Isolation {
-    pub a: f64,
-    pub b: f64,
-    pub gap: f64,
-    /// The cases that both runs scored and that could be run again.
-    pub cases: usize,
-    /// What each change does when it alone is made to A.
-    pub shares: Vec<Effect>,
-    /// What the changes do together beyond the sum of their shares.
-    pub interaction: Effect,
-    /// What no experiment explained: noise, hidden changes, and layers that could not be switched.
-    pub remainder: Effect,
-    /// The runs in between, which are now in the ledger.
-    pub runs: Vec<String>,
-}
+/// The layers that only a server can switch.
+const SERVER_LAYERS: [Layer; 3] = [Layer::Template, Layer::Model, Layer::Runtime];
+/// A smaller share is an error of rounding.
+const SHARE_MIN: f64 = 1e-12;
 
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Effect {
-    pub layers: Vec<Layer>,
-    pub share: f64,
-    /// 95%. Null for the case set, whose share is arithmetic.
-    pub interval: Option<Interval>,
+/// One of the two runs.
+pub struct Contender<'a> {
+    pub run: &'a Run,
+    pub source: &'a dyn Source,
+    pub id: RunId,
+    pub plan: RequestPlan,
+    /// Where its model answers. B needs none if that is where A's does.
+    pub destination: Option<Destination>,
 }
 
 pub struct Isolator<'a> {
-    pub runs: [&'a Run; 2],
-    pub sources: [&'a dyn Source; 2],
-    pub ids: [RunId; 2],
-    pub plans: [Plan; 2],
+    pub a: Contender<'a>,
+    pub b: Contender<'a>,
     pub changed: Vec<Layer>,
-    /// Where A's model answers, and where B's does if that is elsewhere.
-    pub destinations: [Option<&'a Destination>; 2],
-    /// What the runs in between are called after.
-    pub name: String,
 }
 
-/// One case that both runs have, with its name in each.
-struct Shared<'a> {
-    tasks: [&'a str; 2],
-    cases: [&'a Case; 2],
-    recorded: [f64; 2],
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    A,
+    B,
 }
 
-impl Shared<'_> {
-    /// Its trials, among answers that name cases as `side` does.
-    fn answers<'b>(&self, side: usize, all: &'b Answers) -> &'b [Response] {
-        all.get(&(self.tasks[side].into(), self.cases[side].id.clone())).map_or(&[], Vec::as_slice)
+/// The changed layers that act on the answers.
+struct Changes {
+    /// Each of these can be made alone.
+    switchable: Vec<Vec<Layer>>,
+    unswitchable: Vec<Layer>,
+}
+
+/// One case that both runs scored.
+struct SharedCase<'a> {
+    a: ScoredCase,
+    b: ScoredCase,
+    group: Option<&'a str>,
+}
+
+struct ScoredCase {
+    name: CaseRef,
+    score: f64,
+}
+
+/// A run in between, which names its cases as A does.
+struct Between<'a> {
+    switched: &'a [Layer],
+    source: &'a dyn Source,
+}
+
+/// Scores a run's cases by the main metric of their task.
+struct MainScores<'a>(HashMap<&'a str, Metric>);
+
+impl SharedCase<'_> {
+    fn on(&self, side: Side) -> &ScoredCase {
+        match side {
+            Side::A => &self.a,
+            Side::B => &self.b,
+        }
     }
 }
 
-/// The answers of one configuration, by task and case.
-type Answers = HashMap<(String, String), Vec<Response>>;
+impl<'a> MainScores<'a> {
+    fn of(run: &'a Run) -> Self {
+        let main_metric = |task: &'a String| Some((task.as_str(), run.metrics(task).into_iter().next()?));
+        Self(run.tasks.keys().filter_map(main_metric).collect())
+    }
+
+    fn scored(&self, task: &str, case: &Case) -> Option<ScoredCase> {
+        Some(ScoredCase { score: case_score(case, self.0.get(task)?)?, name: CaseRef::new(task, &case.id) })
+    }
+}
 
 impl<'a> Isolator<'a> {
-    /// The changes that act on the answers: those that can be made one at a time, and those that cannot.
-    fn generating(&self) -> (Vec<Vec<Layer>>, Vec<Layer>) {
-        let among =
-            |layers: &[Layer]| self.changed.iter().filter(|layer| layers.contains(layer)).copied().collect::<Vec<_>>();
-        let mut server = among(&[Layer::Template, Layer::Model, Layer::Runtime]);
-        let mut factors = vec![among(&[Layer::Messages]), among(&[Layer::Decoding])];
-        let [a, b] = self.plans.each_ref().map(|plan| plan.jobs.first().map(|job| &job.body["model"]));
-        let is_only_change = factors.concat().len() + server.len() == 1;
-        factors.push(
-            server
-                .extract_if(.., |layer| {
-                    is_only_change || self.destinations[1].is_some() || (*layer == Layer::Model && a != b)
-                })
-                .collect(),
-        );
-        factors.retain(|factor| !factor.is_empty());
-        (factors, server)
-    }
-
     /// How many runs must be made. With one change to the answers or none, the two recorded runs are enough.
     pub fn runs_needed(&self) -> usize {
-        let (factors, fixed) = self.generating();
-        if factors.len() + fixed.len() > 1 && !factors.is_empty() { 1 << factors.len() } else { 0 }
+        let Changes { switchable, unswitchable } = self.changes();
+        if switchable.is_empty() || switchable.len() + unswitchable.len() == 1 {
+            return 0;
+        }
+        combinations(&switchable).len()
     }
 
-    pub fn isolate(&self, appender: &mut Appender) -> Result<Isolation> {
-        let (mut factors, fixed) = self.generating();
-        let (shared, overall) = self.shared_cases()?;
-        let regrades = self.changed.contains(&Layer::Evaluator);
-        let (mut answers, mut runs) = (Vec::new(), Vec::new());
-        for corner in 0..self.runs_needed() {
-            let switched: Vec<_> = factors
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| corner >> at & 1 == 1)
-                .flat_map(|(_, layers)| layers)
-                .copied()
-                .collect();
-            let (name, made) = self.run_between(&switched, &shared, appender)?;
-            runs.push(name);
-            answers.push(made);
-        }
-        let to_regrade = self.sources.iter().filter(|_| regrades && answers.is_empty());
-        let recorded = to_regrade.map(|source| answers_in(*source)).collect::<Result<Vec<_>>>()?;
-        // The score of each shared case at a corner, whose bits say which factors are as in B. The grader's is the highest.
-        let (generating, all_generating) = (factors.len(), (1 << factors.len()) - 1);
-        let scores = |corner: usize| -> Result<Vec<f64>> {
-            let (made, grader) = (corner & all_generating, corner >> generating);
-            let side = usize::from(made != 0);
-            let score = |case: &Shared| match answers.get(made) {
-                Some(answers) => self.grade(case, grader, case.answers(0, answers)),
-                None if !regrades || side == grader => Ok(case.recorded[side]),
-                None => self.grade(case, grader, case.answers(side, &recorded[side])),
-            };
-            shared.iter().map(score).collect()
-        };
-        factors.extend(regrades.then(|| vec![Layer::Evaluator]));
-        let (start, end) = (scores(0)?, scores((1 << factors.len()) - 1)?);
-        let alone = (0..factors.len()).map(|at| scores(1 << at)).collect::<Result<Vec<_>>>()?;
-        let mut shares: Vec<_> =
-            factors.iter().zip(&alone).map(|(layers, scores)| paired(layers, &shared, &start, scores)).collect();
-        let interaction = (0..shared.len())
-            .map(|at| end[at] - start[at] - alone.iter().map(|scores| scores[at] - start[at]).sum::<f64>());
-        let interaction = contrast(factors.concat(), &shared, interaction, factors.len() > 1);
-        let mut remainder = contrast(
-            fixed,
-            &shared,
-            shared.iter().enumerate().map(|(at, case)| case.recorded[1] - case.recorded[0] - (end[at] - start[at])),
-            true,
-        );
-        let of_other_cases = overall[1]
-            - overall[0]
-            - shared.iter().map(|case| case.recorded[1] - case.recorded[0]).sum::<f64>() / shared.len() as f64;
-        if self.changed.contains(&Layer::Task)
-            && self.plans.iter().all(|plan| plan.skipped.is_empty() || runs.is_empty())
-        {
-            shares.insert(0, Effect { layers: vec![Layer::Task], share: of_other_cases, interval: None });
-        } else if of_other_cases.abs() > 1e-12 {
-            remainder = Effect { share: remainder.share + of_other_cases, interval: None, ..remainder };
-        }
-        Ok(Isolation {
-            a: overall[0],
-            b: overall[1],
-            gap: overall[1] - overall[0],
-            cases: shared.len(),
-            shares,
-            interaction,
-            remainder,
-            runs,
-        })
+    /// For when no run must be made.
+    pub fn isolate_offline(&self) -> Result<Isolation> {
+        self.divide(&self.shared_cases()?, &[])
     }
 
-    /// The cases to experiment on, and each run's mean over all of its own.
-    fn shared_cases(&self) -> Result<(Vec<Shared<'a>>, [f64; 2])> {
-        let metrics = self.runs.map(|run| {
-            run.tasks
-                .keys()
-                .filter_map(|task| Some((task.as_str(), run.metrics(task).into_iter().next()?)))
-                .collect::<HashMap<_, _>>()
-        });
-        let score = |side: usize, task: &str, case: &Case| case_score(case, metrics[side].get(task)?);
-        let overall = [0, 1].map(|side| {
-            let scores: Vec<_> =
-                self.runs[side].all_cases().filter_map(|(task, case)| score(side, task, case)).collect();
-            scores.iter().sum::<f64>() / scores.len() as f64
-        });
-        let (replayable, is_live) = (self.plans.each_ref().map(Plan::cases), self.runs_needed() > 0);
-        let can_run = |side: usize, task: &str, case: &Case| {
-            !is_live
-                || replayable[side].contains(&crate::evidence::CaseRef { task: task.into(), case: case.id.clone() })
-        };
-        let pairing = Pairing::new(self.runs[0], self.runs[1]);
-        let shared =
-            pairing.pairs().filter(|(_, pair)| pair.is_same_case() == Some(true)).filter_map(|(task, pair)| {
-                let (tasks, cases) = (task.names, [pair.a, pair.b]);
-                let recorded = [score(0, tasks[0], cases[0])?, score(1, tasks[1], cases[1])?];
-                (0..2).all(|side| can_run(side, tasks[side], cases[side])).then_some(Shared { tasks, cases, recorded })
-            });
-        let shared: Vec<_> = shared.collect();
-        let needs_grader = |side: usize| self.changed.contains(&Layer::Evaluator) || (is_live && side == 0);
-        if let Some(why) = (0..2).filter(|&side| needs_grader(side)).find_map(|side| self.plans[side].ungraded.as_ref())
-        {
-            return Err(Error::unestablished(format!("the runs in between cannot be graded: {why}"))
-                .hint("regrade both runs with built-in graders first: evl regrade RUN --grader KIND"));
+    /// Makes the runs in between, whose names begin with `name`.
+    pub fn isolate_live(&self, appender: &mut Appender, name: &str) -> Result<Isolation> {
+        let shared = self.shared_cases()?;
+        let cases = shared.iter().map(|case| (case.a.name.clone(), case.b.name.clone())).collect();
+        let combinations = combinations(&self.changes().switchable);
+        let mut made = Vec::new();
+        for switched in &combinations {
+            made.push(self.run_between(name, switched, &cases, appender)?);
+        }
+        let ledger = appender.writer()?.ledger();
+        let mut stored = Vec::new();
+        for run in &made {
+            stored.push(ledger.run(run.id)?.ok_or_else(|| Error::failed(format!("run {} is gone", run.id)))?);
+        }
+        let between: Vec<_> =
+            combinations.iter().zip(&stored).map(|(switched, source)| Between { switched, source }).collect();
+        let runs = made.into_iter().map(|run| run.name).collect();
+        Ok(Isolation { runs, ..self.divide(&shared, &between)? })
+    }
+
+    fn contender(&self, side: Side) -> &Contender<'a> {
+        match side {
+            Side::A => &self.a,
+            Side::B => &self.b,
+        }
+    }
+
+    fn changes(&self) -> Changes {
+        let changed_among =
+            |layers: &[Layer]| self.changed.iter().copied().filter(|layer| layers.contains(layer)).collect::<Vec<_>>();
+        let messages = changed_among(&[Layer::Messages]);
+        let decoding = changed_among(&[Layer::Decoding]);
+        let server = changed_among(&SERVER_LAYERS);
+        // B itself is the experiment for a lone change, and one server can switch a model that has another name.
+        let is_only_change = messages.len() + decoding.len() + server.len() == 1;
+        let model_asked = |side| self.contender(side).plan.jobs.first().map(|job| &job.body["model"]);
+        let is_renamed = model_asked(Side::A) != model_asked(Side::B);
+        let can_switch =
+            |layer: &Layer| is_only_change || self.b.destination.is_some() || (*layer == Layer::Model && is_renamed);
+        let (server, unswitchable) = server.into_iter().partition(can_switch);
+        let mut switchable = vec![messages, decoding, server];
+        switchable.retain(|layers| !layers.is_empty());
+        Changes { switchable, unswitchable }
+    }
+
+    fn has_other_grader(&self) -> bool {
+        self.changed.contains(&Layer::Evaluator)
+    }
+
+    /// The cases to experiment on: at least one.
+    fn shared_cases(&self) -> Result<Vec<SharedCase<'a>>> {
+        let is_live = self.runs_needed() > 0;
+        if is_live || self.has_other_grader() {
+            require_graders(&self.a.plan)?;
+        }
+        if self.has_other_grader() {
+            require_graders(&self.b.plan)?;
+        }
+        let scores_of_a = MainScores::of(self.a.run);
+        let scores_of_b = MainScores::of(self.b.run);
+        let mut shared = Vec::new();
+        for (task, pair) in Pairing::new(self.a.run, self.b.run).pairs() {
+            let [task_in_a, task_in_b] = task.names;
+            if pair.is_same_case() == Some(true)
+                && let Some(a) = scores_of_a.scored(task_in_a, pair.a)
+                && let Some(b) = scores_of_b.scored(task_in_b, pair.b)
+            {
+                shared.push(SharedCase { a, b, group: pair.a.group.as_deref() });
+            }
+        }
+        if is_live {
+            for side in [Side::A, Side::B] {
+                let replayable = self.contender(side).plan.cases();
+                shared.retain(|case| replayable.contains(&case.on(side).name));
+            }
         }
         if shared.is_empty() {
-            let why = self
-                .plans
-                .iter()
-                .flat_map(|plan| &plan.skipped)
-                .next()
-                .filter(|_| is_live)
-                .map(|skipped| format!(": {}", skipped.why));
-            return Err(Error::unestablished(format!(
-                "no case is scored in both runs and can be run again{}",
-                why.unwrap_or_default()
-            )));
+            let mut message = String::from("no case is scored in both runs and can be run again");
+            if is_live && let Some(skipped) = self.a.plan.skipped.first().or(self.b.plan.skipped.first()) {
+                message += &format!(": {}", skipped.why);
+            }
+            return Err(Error::unestablished(message));
         }
-        Ok((shared, overall))
-    }
-
-    /// The mean score of `answers` under the main grader of one side.
-    fn grade(&self, case: &Shared, side: usize, answers: &[Response]) -> Result<f64> {
-        let mut scores = Vec::new();
-        for (panel, answer) in self.plans[side]
-            .panels
-            .get(case.tasks[side])
-            .into_iter()
-            .flat_map(|panel| answers.iter().map(move |answer| (panel, answer)))
-        {
-            scores.extend(panel.grade(answer)?.first().and_then(|grade| grade.score));
-        }
-        match scores.len() {
-            0 => Err(Error::unestablished(format!(
-                "case {}/{} got no answer that could be graded in a run in between",
-                case.tasks[0], case.cases[0].id
-            ))
-            .hint("`evl runs` lists them; `evl check` says why")),
-            trials => Ok(scores.iter().sum::<f64>() / trials as f64),
-        }
+        Ok(shared)
     }
 
     /// Runs A with the `switched` layers as they are in B.
-    fn run_between(&self, switched: &[Layer], shared: &[Shared], appender: &mut Appender) -> Result<(String, Answers)> {
-        let [a, b] = &self.plans;
-        let by_case = |plan: &'_ Plan| {
-            plan.jobs
-                .iter()
-                .enumerate()
-                .map(|(at, job)| ((job.case.task.clone(), job.case.case.clone()), at))
-                .collect::<HashMap<_, _>>()
+    fn run_between(
+        &self,
+        name: &str,
+        switched: &[Layer],
+        cases: &HashMap<CaseRef, CaseRef>,
+        appender: &mut Appender,
+    ) -> Result<MadeRun> {
+        let plan = mixed_plan(&self.a.plan, &self.b.plan, cases, switched)?;
+        let switches_server = switched.iter().any(|layer| SERVER_LAYERS.contains(layer));
+        let destination = match (&self.a.destination, &self.b.destination) {
+            (_, Some(of_b)) if switches_server => of_b,
+            (Some(of_a), _) => of_a,
+            (None, _) => return Err(Self::needs_model()),
         };
-        let (places, uses_b_server) = (
-            [a, b].map(by_case),
-            switched.iter().any(|layer| matches!(layer, Layer::Template | Layer::Model | Layer::Runtime)),
-        );
-        let mut pairs: Vec<_> = shared
-            .iter()
-            .map(|case| [0, 1].map(|side| places[side][&(case.tasks[side].into(), case.cases[side].id.clone())]))
-            .collect();
-        pairs.sort_unstable();
-        let jobs =
-            pairs.iter().map(|[in_a, in_b]| mixed(&a.jobs[*in_a], &b.jobs[*in_b], switched)).collect::<Result<_>>()?;
-        let spec = |[in_a, in_b]: [&str; 2]| {
-            let (mut settings, theirs) = (a.manifest.declared(in_a), b.manifest.declared(in_b));
-            switched.iter().for_each(|layer| settings.layer_mut(*layer).clone_from(theirs.layer(*layer)));
-            (
-                in_a.to_owned(),
-                TaskSpec {
-                    settings,
-                    metrics: a.manifest.tasks.get(in_a).map(|task| task.metrics.clone()).unwrap_or_default(),
-                },
-            )
+        let layers: Vec<_> = switched.iter().map(|layer| layer.name()).collect();
+        let name = if layers.is_empty() { format!("{name}~again") } else { format!("{name}~{}", layers.join("+")) };
+        let header = RunHeader {
+            parents: vec![self.a.id, self.b.id],
+            ..RunHeader::new(&name, RunOrigin::Replayed, &plan.manifest.format)
         };
-        let tasks: std::collections::BTreeSet<_> = shared.iter().map(|case| case.tasks).collect();
-        let Manifest { settings, tasks, .. } = Manifest::from_tasks("", tasks.into_iter().map(spec).collect());
-        let plan = Plan { manifest: Manifest { settings, tasks, ..a.manifest.clone() }, jobs, ..a.clone() };
-        let destination = self.destinations[1].filter(|_| uses_b_server).or(self.destinations[0]);
-        let destination = destination.ok_or_else(|| {
-            Error::input("these changes act on the answers, so the runs in between need a model").hint("add --to URL")
-        })?;
-        let suffix = if switched.is_empty() {
-            "again".into()
-        } else {
-            switched.iter().map(|layer| layer.name()).collect::<Vec<_>>().join("+")
-        };
-        let opening = RunHeader {
-            parents: self.ids.into(),
-            ..RunHeader::new(&format!("{}~{suffix}", self.name), RunOrigin::Replayed, &plan.manifest.format)
-        };
-        let (id, name) = Execution { plan: &plan, destination, opening, naming: crate::ledger::Naming::MakeUnique }
-            .run(appender, |_| {})?;
-        let answers = appender.writer()?.ledger().run(id)?.map(|run| answers_in(&run)).transpose()?;
-        Ok((name, answers.unwrap_or_default()))
+        Execution { plan: &plan, destination, header, naming: Naming::MakeUnique }.run(appender, |_| {})
     }
-}
 
-fn mixed(a: &Job, b: &Job, switched: &[Layer]) -> Result<Job> {
-    if a.dialect != b.dialect {
-        return Err(Error::unestablished(
-            "the runs speak to the model in different APIs, so their requests cannot be mixed",
-        ));
+    /// The error for runs in between that have no server.
+    pub fn needs_model() -> Error {
+        Error::input("several changes act on the answers, so the runs in between need a model").hint("add --to URL")
     }
-    let is_switched = |member: &str| match Part::of(member) {
-        Part::Messages => switched.contains(&Layer::Messages),
-        Part::Decoding => switched.contains(&Layer::Decoding),
-        Part::Model => switched.contains(&Layer::Model),
-        Part::Transport => false,
-    };
-    let members = |job: &Job, wanted: bool| {
-        job.body.as_object().cloned().into_iter().flatten().filter(move |(member, _)| is_switched(member) == wanted)
-    };
-    let mut job = Job { body: members(a, false).chain(members(b, true)).collect(), ..a.clone() };
-    if switched.contains(&Layer::Messages) {
-        (job.case.messages, job.case.prompt) = (b.case.messages.clone(), b.case.prompt.clone());
-    }
-    if switched.contains(&Layer::Model) {
-        job.path.clone_from(&b.path);
-    }
-    Ok(job)
-}
 
-fn answers_in(source: &dyn Source) -> Result<Answers> {
-    let mut answers = Answers::new();
-    source.stream(Detail::Parsed, &mut |items| {
-        for item in items {
-            if let Event::Response(response) = item.event {
-                answers.entry((response.task.clone(), response.case.clone())).or_default().push(*response);
-            }
+    fn divide(&self, shared: &[SharedCase], between: &[Between]) -> Result<Isolation> {
+        let Changes { switchable, unswitchable } = self.changes();
+        let scores = |switched: &[Layer], grader| self.scores(shared, between, switched, grader);
+        let last_grader = if self.has_other_grader() { Side::B } else { Side::A };
+        let mut experiments = Experiments {
+            groups: shared.iter().map(|case| case.group).collect(),
+            recorded_gains: shared.iter().map(|case| case.b.score - case.a.score).collect(),
+            unchanged: scores(&[], Side::A)?,
+            all_changed: scores(&switchable.concat(), last_grader)?,
+            alone: Vec::new(),
+        };
+        for layers in &switchable {
+            experiments.alone.push((layers.clone(), scores(layers, Side::A)?));
         }
-        Ok(())
-    })?;
-    Ok(answers)
-}
+        if self.has_other_grader() {
+            experiments.alone.push((vec![Layer::Evaluator], scores(&[], Side::B)?));
+        }
+        let mut shares = experiments.shares();
+        let mut remainder = experiments.remainder(unswitchable);
 
-fn paired(layers: &[Layer], shared: &[Shared], before: &[f64], after: &[f64]) -> Effect {
-    let (mut pairs, mut comparison) = (PairedScores::default(), Comparison::default());
-    shared.iter().enumerate().for_each(|(at, case)| pairs.push(before[at], after[at], case.cases[0].group.as_deref()));
-    pairs.fill(&mut comparison, None);
-    Effect { layers: layers.into(), share: comparison.difference.unwrap_or(0.0), interval: comparison.interval }
-}
-
-/// The mean of a value that each case has.
-fn contrast(layers: Vec<Layer>, shared: &[Shared], values: impl Iterator<Item = f64>, is_estimate: bool) -> Effect {
-    let mut sample = Sample::default();
-    values.zip(shared).for_each(|(value, case)| sample.push(value, case.cases[0].group.as_deref()));
-    let range = stats::range_of(sample.values().iter().map(|value| value.abs()));
-    Effect {
-        layers,
-        share: sample.mean().unwrap_or(0.0),
-        interval: sample.paired_interval(range, false).filter(|_| is_estimate),
+        let a = mean_score(self.a.run);
+        let b = mean_score(self.b.run);
+        // That is the share of the case set, unless cases were also left out because they could not be run again.
+        let of_other_cases = b - a - experiments.mean_recorded_gain();
+        let none_was_skipped = between.is_empty() || (self.a.plan.skipped.is_empty() && self.b.plan.skipped.is_empty());
+        if self.changed.contains(&Layer::Task) && none_was_skipped {
+            shares.insert(0, Effect { layers: vec![Layer::Task], share: of_other_cases, interval: None });
+        } else if of_other_cases.abs() > SHARE_MIN {
+            remainder.share += of_other_cases;
+            remainder.interval = None;
+        }
+        let interaction = experiments.interaction();
+        Ok(Isolation { a, b, gap: b - a, cases: shared.len(), shares, interaction, remainder, runs: Vec::new() })
     }
+
+    /// Each shared case's score when A is asked with the `switched` layers of B, and graded as on the side `grader`.
+    fn scores(&self, shared: &[SharedCase], between: &[Between], switched: &[Layer], grader: Side) -> Result<Vec<f64>> {
+        if let Some(run) = between.iter().find(|run| run.switched == switched) {
+            return self.grade_again(shared, run.source, Side::A, grader);
+        }
+        let answerer = if switched.is_empty() { Side::A } else { Side::B };
+        if answerer == grader || !self.has_other_grader() {
+            return Ok(shared.iter().map(|case| case.on(answerer).score).collect());
+        }
+        self.grade_again(shared, self.contender(answerer).source, answerer, grader)
+    }
+
+    /// Each shared case's mean score under the main grader of one side. `answers` names cases as `naming` does.
+    fn grade_again(&self, shared: &[SharedCase], answers: &dyn Source, naming: Side, grader: Side) -> Result<Vec<f64>> {
+        let places: HashMap<_, _> = shared.iter().enumerate().map(|(at, case)| (&case.on(naming).name, at)).collect();
+        let graders_by_task = &self.contender(grader).plan.graders;
+        let mut trial_scores = vec![Vec::new(); shared.len()];
+        answers.stream(Detail::Parsed, &mut |items| {
+            for item in items {
+                if let Event::Response(response) = item.event
+                    && let Some(&at) = places.get(&CaseRef::new(&response.task, &response.case))
+                    && let Some(graders) = graders_by_task.get(&shared[at].on(grader).name.task)
+                    && let Some(score) = graders.grade(&response)?.first().and_then(|grade| grade.score)
+                {
+                    trial_scores[at].push(score);
+                }
+            }
+            Ok(())
+        })?;
+        if let Some(at) = trial_scores.iter().position(Vec::is_empty) {
+            let case = &shared[at].a.name;
+            return Err(Error::unestablished(format!(
+                "case {case} got no answer that could be graded in a run in between"
+            ))
+            .hint("`evl runs` lists them; `evl check` says why"));
+        }
+        Ok(trial_scores.iter().map(|scores| mean(scores)).collect())
+    }
+}
+
+/// The layers of every set of `changes`, from that of none to that of all.
+fn combinations(changes: &[Vec<Layer>]) -> Vec<Vec<Layer>> {
+    let mut all = vec![Vec::new()];
+    for change in changes {
+        for mut layers in all.clone() {
+            layers.extend(change);
+            all.push(layers);
+        }
+    }
+    all
+}
+
+fn require_graders(plan: &RequestPlan) -> Result<()> {
+    let Some(why) = &plan.ungraded else { return Ok(()) };
+    Err(Error::unestablished(format!("the runs in between cannot be graded: {why}"))
+        .hint("regrade both runs with built-in graders first: evl regrade RUN --grader KIND"))
+}
+
+/// Over all of the run's cases, shared or not.
+fn mean_score(run: &Run) -> f64 {
+    let main = MainScores::of(run);
+    let scores: Vec<_> = run.all_cases().filter_map(|(task, case)| Some(main.scored(task, case)?.score)).collect();
+    mean(&scores)
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }

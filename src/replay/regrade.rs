@@ -10,8 +10,9 @@ pub struct Regraded<'a> {
     pub original: &'a dyn Source,
     /// The original's, all in one.
     pub manifest: &'a Manifest,
-    pub panels: BTreeMap<String, GraderSet>,
-    /// The panels are the run's own graders, and gave every recorded grade, so its evaluator settings stand.
+    /// By task.
+    pub graders: BTreeMap<String, GraderSet>,
+    /// They are the run's own graders, and gave every recorded grade, so its evaluator settings stand.
     pub is_same_evaluator: bool,
 }
 
@@ -22,11 +23,11 @@ impl Regraded<'_> {
         }
         let mut manifest = Manifest { metrics: Vec::new(), suites: BTreeMap::new(), ..self.manifest.clone() };
         manifest.settings.evaluator.clear();
-        for (task, panel) in &self.panels {
+        for (task, graders) in &self.graders {
             let spec = manifest.tasks.entry(task.clone()).or_default();
             spec.settings.evaluator.clear();
-            spec.settings.set(Layer::Evaluator, "graders", serde_json::json!(panel.graders().collect::<Vec<_>>()));
-            spec.metrics = panel.graders().map(Grader::metric).collect();
+            spec.settings.set(Layer::Evaluator, "graders", serde_json::json!(graders.graders().collect::<Vec<_>>()));
+            spec.metrics = graders.graders().map(Grader::metric).collect();
         }
         manifest.absent_is_default.insert(Layer::Evaluator);
         manifest
@@ -38,9 +39,13 @@ impl Regraded<'_> {
             Event::Response(response) => {
                 response.calls.clear();
                 response.observed.retain(|path, _| self.is_same_evaluator || !path.starts_with("evaluator."));
-                let grades =
-                    self.panels.get(&response.task).map(|panel| panel.grade(response)).transpose()?.unwrap_or_default();
-                Ok([item].into_iter().chain(grades.into_iter().map(|grade| Event::Grade(grade).into())).collect())
+                let grades = match self.graders.get(&response.task) {
+                    Some(graders) => graders.grade(response)?,
+                    None => Vec::new(),
+                };
+                let mut items = vec![item];
+                items.extend(grades.into_iter().map(|grade| Item::from(Event::Grade(grade))));
+                Ok(items)
             }
             Event::Summary(summary) => {
                 summary.scores.clear();

@@ -1,7 +1,8 @@
 //! Sends one request to a model, as often as the server asks it to wait and try again.
 
+use super::Upstream;
 use super::capture::{BODY_BYTES_MAX, Capture, Captured};
-use super::{Dialect, Upstream};
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::evidence::{Ending, json};
 use hyper::HeaderMap;
@@ -27,32 +28,29 @@ impl Client {
         Ok(Self { upstream, key_variable, timeout, in_flight: AtomicU32::new(0) })
     }
 
-    pub fn credentials(&self, dialect: Option<Dialect>) -> Result<HeaderMap> {
+    pub fn credentials(&self, dialect: Option<&Dialect>) -> Result<HeaderMap> {
         self.upstream.credentials(dialect, self.key_variable.as_deref())
     }
 
     /// Every attempt, the last being the one that counts.
-    pub async fn ask(&self, dialect: Dialect, recorded_path: &str, body: &Value) -> Result<Vec<Captured>> {
-        let (path, mut headers, mut attempts) =
-            (self.upstream.route(dialect, recorded_path), self.credentials(Some(dialect))?, Vec::new());
+    pub async fn ask(&self, dialect: &Dialect, recorded_path: &str, body: &Value) -> Result<Vec<Captured>> {
+        let path = self.upstream.route(dialect, recorded_path);
+        let mut headers = self.credentials(Some(dialect))?;
         headers.insert("content-type", HeaderValue::from_static("application/json"));
+        let mut attempts = Vec::new();
         for retry in 0..=RETRIES_MAX {
-            let mut capture = Capture::new(
-                "POST",
-                &path,
-                headers.clone(),
-                json::to_vec(body).into(),
-                self.in_flight.fetch_add(1, Relaxed) + 1,
-            );
-            let ending = tokio::time::timeout(self.timeout, self.attempt(&mut capture))
-                .await
-                .map_or(Ending::TimedOut, |done| done.unwrap_or(Ending::Cut));
+            let in_flight = self.in_flight.fetch_add(1, Relaxed) + 1;
+            let mut capture = Capture::new("POST", &path, headers.clone(), json::to_vec(body).into(), in_flight);
+            let ending = match tokio::time::timeout(self.timeout, self.attempt(&mut capture)).await {
+                Ok(Ok(ending)) => ending,
+                Ok(Err(_)) => Ending::Cut,
+                Err(_) => Ending::TimedOut,
+            };
             self.in_flight.fetch_sub(1, Relaxed);
-            let is_passing = matches!(capture.status, Some(408 | 429 | 502..=504 | 529))
-                && capture.response_headers.get("x-should-retry").is_none_or(|should| should != "false");
+            let may_retry = may_retry(&capture);
             let wait = retry_after(&capture.response_headers).unwrap_or(Duration::from_millis(500 << retry));
             attempts.push(capture.finish(ending));
-            if !is_passing || retry == RETRIES_MAX || wait > WAIT_MAX {
+            if !may_retry || retry == RETRIES_MAX || wait > WAIT_MAX {
                 break;
             }
             tokio::time::sleep(wait).await;
@@ -63,9 +61,9 @@ impl Client {
     async fn attempt(&self, capture: &mut Capture) -> reqwest::Result<Ending> {
         let request = self.upstream.http.post(self.upstream.at(&capture.path)).headers(capture.request_headers.clone());
         let mut answer = request.body(capture.request.clone()).send().await?;
-        (capture.status, capture.response_headers) = (Some(answer.status().as_u16()), answer.headers().clone());
+        capture.begin_answer(&answer);
         while let Some(chunk) = answer.chunk().await? {
-            capture.response.extend(chunk);
+            capture.response.extend_from_slice(&chunk);
             if capture.response.len() > BODY_BYTES_MAX {
                 return Ok(Ending::Cut);
             }
@@ -74,18 +72,27 @@ impl Client {
     }
 }
 
-/// `retry-after-ms`, or else `retry-after` in seconds or as a date.
+/// Whether the failure is of a kind that passes, and the server has not said otherwise.
+fn may_retry(capture: &Capture) -> bool {
+    matches!(capture.status, Some(408 | 429 | 502..=504 | 529))
+        && capture.response_headers.get("x-should-retry").is_none_or(|should| should != "false")
+}
+
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let until = |date| {
-        jiff::fmt::rfc2822::DateTimeParser::new()
-            .parse_timestamp(date)
-            .ok()
-            .map(|then| (then.as_second() - jiff::Timestamp::now().as_second()) as f64)
-    };
-    let milliseconds = text("retry-after-ms").and_then(|text| text.parse::<f64>().ok());
-    let seconds = milliseconds
-        .map(|milliseconds| milliseconds / 1000.0)
-        .or_else(|| text("retry-after").and_then(|text| text.parse().ok().or_else(|| until(text))))?;
+    let seconds = seconds_to_wait(headers)?;
     Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
+}
+
+/// From `retry-after-ms`, or else from `retry-after` in seconds or as a date.
+fn seconds_to_wait(headers: &HeaderMap) -> Option<f64> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    if let Some(Ok(milliseconds)) = text("retry-after-ms").map(str::parse::<f64>) {
+        return Some(milliseconds / 1000.0);
+    }
+    let text = text("retry-after")?;
+    if let Ok(seconds) = text.parse() {
+        return Some(seconds);
+    }
+    let then = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+    Some((then.as_second() - jiff::Timestamp::now().as_second()) as f64)
 }

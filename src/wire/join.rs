@@ -1,227 +1,226 @@
 //! Ties recorded calls to the cases in a harness's log, by what was asked.
 
-use super::Captured;
+use super::call_log::{CallLog, NotedCall, conversation_keys, output_digest, prompt_key};
+use super::judges::{self, Quotable};
 use crate::error::Result;
 use crate::evidence::{
-    Defect, Detail, Digest, Event, Manifest, Response, SettingMap, Sink, Source, Status, Usage, json,
+    Defect, Detail, Event, Fields, Grade, Manifest, Response, SettingMap, Sink, Source, Status, Summary, Usage, json,
 };
 use crate::words::count;
 use std::collections::{HashMap, HashSet};
 
-/// Judge calls are recognised by their text, of which no more than this is held.
-const TEXT_BYTES_MAX: usize = 128 << 20;
 /// Settings whose absence from a request contradicts a log that declares them.
 const MUST_BE_SENT: [&str; 4] = ["temperature", "top_p", "max_tokens", "seed"];
-
-/// What is remembered of each model call until the log is read.
-#[derive(Default)]
-pub struct CallLog {
-    calls: Vec<Noted>,
-    text_bytes: usize,
-}
-
-struct Noted {
-    id: String,
-    /// The digest of the conversation after each of its turns, or of each prompt in a batch.
-    keys: Vec<u64>,
-    is_batch: bool,
-    last_turn: String,
-    output: Option<Digest>,
-    has_failed: bool,
-    finish: Option<String>,
-    usage: Usage,
-    latency_ms: Option<f64>,
-    observed: SettingMap,
-}
-
-/// Digests of a conversation's text after each turn. Roles are left out, since APIs rename them.
-pub(super) fn conversation_keys(response: &Response) -> Vec<u64> {
-    let turns = response
-        .messages
-        .iter()
-        .map(|turn| json::text(&turn.content))
-        .chain(response.prompt.as_deref().map(Into::into));
-    turns.scan(0_u64, |key, text| Some(std::mem::replace(key, chained(*key, &text))).map(|_| *key)).collect()
-}
-
-fn chained(key: u64, text: &str) -> u64 {
-    Digest::of_parts([&key.to_be_bytes(), text.trim().as_bytes()]).number()
-}
-
-impl CallLog {
-    pub fn add(&mut self, captured: &mut Captured) {
-        let Some(response) = captured.response.take() else { return };
-        let batch = response.prompt.as_ref().and_then(|prompt| json::parse::<Vec<String>>(prompt.as_bytes()).ok());
-        let last_turn = response
-            .messages
-            .last()
-            .map(|turn| json::text(&turn.content).into_owned())
-            .filter(|_| self.text_bytes < TEXT_BYTES_MAX)
-            .unwrap_or_default();
-        self.text_bytes += last_turn.len();
-        self.calls.push(Noted {
-            id: captured.call.id.clone(),
-            keys: batch.as_ref().map_or_else(
-                || conversation_keys(&response),
-                |prompts| prompts.iter().map(|prompt| chained(0, prompt)).collect(),
-            ),
-            is_batch: batch.is_some(),
-            last_turn,
-            output: response.output.as_deref().map(|output| Digest::of(output.trim())),
-            has_failed: response.status == Status::Error,
-            finish: response.finish,
-            usage: response.usage,
-            latency_ms: response.latency_ms,
-            observed: response.observed,
-        });
-    }
-}
 
 /// A log whose responses say which calls made them, and what those calls sent.
 pub struct Joined<'a> {
     log: &'a dyn Source,
-    calls: Vec<Noted>,
+    calls: Vec<NotedCall>,
     /// For each response, in order.
     ties: Vec<Ties>,
     endpoint: String,
 }
 
+/// The calls of one trial, as places among all calls.
 #[derive(Default)]
 struct Ties {
     answer: Option<usize>,
     /// Failed attempts, later turns, and the other options of a multiple-choice case.
     others: Vec<usize>,
     judges: Vec<usize>,
+    /// The log says that a model answered, so there should be a call.
     is_expected: bool,
+    /// The key of what the trial asked.
+    key: Option<u64>,
+}
+
+/// The calls that no trial has taken yet, by the key of a conversation.
+#[derive(Default)]
+struct Waiting {
+    /// Those that asked just this.
+    asking: HashMap<u64, Vec<usize>>,
+    /// Those that went on from it.
+    continuing: HashMap<u64, Vec<usize>>,
+}
+
+impl Ties {
+    fn all(&self) -> impl Iterator<Item = usize> {
+        self.answer.iter().chain(&self.others).chain(&self.judges).copied()
+    }
+}
+
+impl Waiting {
+    fn new(calls: &[NotedCall]) -> Self {
+        let mut waiting = Self::default();
+        for (at, call) in calls.iter().enumerate() {
+            for (turn, key) in call.keys.iter().enumerate() {
+                let is_asked = call.is_batch || turn + 1 == call.keys.len();
+                let by_key = if is_asked { &mut waiting.asking } else { &mut waiting.continuing };
+                by_key.entry(*key).or_default().push(at);
+            }
+        }
+        waiting
+    }
+
+    /// Takes the call that answered `response`, and the attempts that failed before it.
+    fn take_for(&mut self, response: &Response, calls: &[NotedCall]) -> Ties {
+        let prompt = response.prompt.as_deref().unwrap_or_default();
+        let mut keys: Vec<_> =
+            response.continuations.iter().map(|option| prompt_key(&format!("{prompt}{option}"))).collect();
+        keys.extend(conversation_keys(response).pop());
+        let output = output_digest(response);
+        let has_answer = response.status != Status::Error;
+        let mut ties =
+            Ties { is_expected: has_answer && !response.cached, key: keys.last().copied(), ..Ties::default() };
+        for key in keys {
+            let Some(waiting) = self.asking.get_mut(&key) else { continue };
+            let mut answer = None;
+            if has_answer {
+                let with_output = waiting.iter().position(|&at| !calls[at].has_failed && calls[at].output == output);
+                let place = with_output.or_else(|| waiting.iter().position(|&at| !calls[at].has_failed));
+                answer = place.map(|place| waiting.remove(place));
+            }
+            let failed_before = |at: &mut usize| calls[*at].has_failed && answer.is_none_or(|answer| *at < answer);
+            ties.others.extend(ties.answer);
+            ties.others.extend(waiting.extract_if(.., failed_before));
+            ties.answer = answer;
+        }
+        ties
+    }
+
+    /// Takes every call that is left which asked this, or went on from it.
+    fn take_rest(&mut self, key: u64) -> Vec<usize> {
+        let mut rest = self.asking.remove(&key).unwrap_or_default();
+        rest.extend(self.continuing.remove(&key).unwrap_or_default());
+        rest
+    }
 }
 
 impl<'a> Joined<'a> {
     pub fn new(log: &'a dyn Source, calls: CallLog, endpoint: String) -> Result<Self> {
         let calls = calls.calls;
-        let (mut exact, mut later) = (HashMap::<u64, Vec<usize>>::new(), HashMap::<u64, Vec<usize>>::new());
-        for (at, call) in calls.iter().enumerate() {
-            let (earlier, own) = call.keys.split_at(if call.is_batch { 0 } else { call.keys.len().saturating_sub(1) });
-            own.iter().for_each(|key| exact.entry(*key).or_default().push(at));
-            earlier.iter().for_each(|key| later.entry(*key).or_default().push(at));
-        }
-        let (mut ties, mut keys, mut texts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut waiting = Waiting::new(&calls);
+        let mut ties = Vec::new();
+        let mut quotable = Vec::new();
         log.stream(Detail::Parsed, &mut |items| {
             for item in items {
-                let Event::Response(response) = item.event else { continue };
-                let options = response
-                    .continuations
-                    .iter()
-                    .map(|option| chained(0, &format!("{}{option}", response.prompt.as_deref().unwrap_or_default())));
-                let own: Vec<_> = options.chain(conversation_keys(&response).pop()).collect();
-                let (output, mut tie) =
-                    (response.output.as_deref().map(|output| Digest::of(output.trim())), Ties::default());
-                for waiting in own.iter().filter(|key| exact.contains_key(key)).collect::<Vec<_>>() {
-                    let waiting = exact.entry(*waiting).or_default();
-                    let answered = |matches: bool| {
-                        waiting.iter().position(|&at| !calls[at].has_failed && (!matches || calls[at].output == output))
-                    };
-                    let place = answered(true).or_else(|| answered(false)).filter(|_| response.status != Status::Error);
-                    let answer = place.map(|place| waiting.remove(place));
-                    tie.others.extend(tie.answer.take());
-                    tie.others.extend(
-                        waiting
-                            .extract_if(.., |&mut at| calls[at].has_failed && answer.is_none_or(|answer| at < answer)),
-                    );
-                    tie.answer = answer;
+                if let Event::Response(response) = item.event {
+                    ties.push(waiting.take_for(&response, &calls));
+                    quotable.push(Quotable::of(&response));
                 }
-                tie.is_expected = !response.cached && response.status != Status::Error;
-                ties.push(tie);
-                keys.push(own.last().copied());
-                let question = response.input.or_else(|| Some(json::text(&response.messages.last()?.content).into()));
-                texts.push(
-                    [question, response.output].map(|text| excerpt(text.as_deref().unwrap_or_default()).to_owned()),
-                );
             }
             Ok(())
         })?;
-        let mut tied: HashSet<usize> =
-            ties.iter().flat_map(|tie| tie.answer.iter().chain(&tie.others)).copied().collect();
-        for (tie, key) in ties.iter_mut().zip(keys) {
-            let repeats =
-                key.into_iter().flat_map(|key| exact.remove(&key).into_iter().chain(later.remove(&key))).flatten();
-            tie.others.extend(repeats.filter(|at| tied.insert(*at)));
+        let mut tied: HashSet<usize> = ties.iter().flat_map(Ties::all).collect();
+        for own in &mut ties {
+            let Some(key) = own.key else { continue };
+            for call in waiting.take_rest(key) {
+                if tied.insert(call) {
+                    own.others.push(call);
+                }
+            }
         }
-        tie_judges(&calls, &tied, &texts, &mut ties);
+        let untied: Vec<_> = (0..calls.len()).filter(|call| !tied.contains(call)).collect();
+        for (own, judges) in ties.iter_mut().zip(judges::find_judges(&calls, &untied, &quotable)) {
+            own.judges = judges;
+        }
         Ok(Self { log, calls, ties, endpoint })
     }
 
     /// The settings sent in the calls that answered cases. Judge calls may use others.
     pub fn answers(&self) -> impl Iterator<Item = &SettingMap> {
-        self.ties.iter().filter_map(|tie| tie.answer).map(|at| &self.calls[at].observed)
+        self.ties.iter().filter_map(|ties| ties.answer).map(|at| &self.calls[at].observed)
     }
 
-    fn defects(&self) -> Vec<Defect> {
-        let tied: HashSet<_> =
-            self.ties.iter().flat_map(|tie| tie.answer.iter().chain(&tie.others).chain(&tie.judges)).collect();
-        let (uncalled, untied) = (
-            self.ties.iter().filter(|tie| tie.is_expected && tie.answer.is_none()).count(),
-            self.calls.len() - tied.len(),
-        );
-        match (uncalled, untied) {
-            (0, 0) => Vec::new(),
-            (_, 0) => vec![Defect::Execution(format!(
-                "{} had no recorded call: the harness used a cache or another endpoint",
-                count(uncalled, "trial")
-            ))],
-            _ => vec![Defect::Note(format!(
-                "{} could be tied to no case, and {} to no call",
-                count(untied, "call"),
-                count(uncalled, "trial")
-            ))],
+    fn defect(&self) -> Option<Defect> {
+        let tied: HashSet<_> = self.ties.iter().flat_map(Ties::all).collect();
+        let untied = self.calls.len() - tied.len();
+        let uncalled = self.ties.iter().filter(|ties| ties.is_expected && ties.answer.is_none()).count();
+        let trials = count(uncalled, "trial");
+        if untied > 0 {
+            Some(Defect::Note(format!("{} could be tied to no case, and {trials} to no call", count(untied, "call"))))
+        } else if uncalled > 0 {
+            Some(Defect::Execution(format!(
+                "{trials} had no recorded call: the harness used a cache or another endpoint"
+            )))
+        } else {
+            None
         }
     }
 
+    /// The log knows only the proxy's address, whose port means nothing.
+    fn set_endpoint(&self, manifest: &mut Manifest) {
+        for task in manifest.tasks.values_mut() {
+            task.settings.circumstances.remove("endpoint");
+        }
+        manifest.settings.set_circumstance("endpoint", self.endpoint.as_str());
+    }
+
+    /// `declared` holds the decoding settings that the log gives for the response's task.
     fn enrich(&self, response: &mut Response, ties: &Ties, declared: &SettingMap) {
-        let all = ties.answer.iter().chain(&ties.others).chain(&ties.judges);
-        response.calls = all.map(|&at| self.calls[at].id.clone()).collect();
-        response.retries =
-            response.retries.max(ties.others.iter().filter(|&&at| self.calls[at].has_failed).count() as u32);
+        response.calls = ties.all().map(|at| self.calls[at].id.clone()).collect();
+        let failures = ties.others.iter().filter(|&&at| self.calls[at].has_failed).count();
+        response.retries = response.retries.max(failures as u32);
         if let Some(model) = ties.judges.iter().find_map(|&at| self.calls[at].observed.get("model.served")) {
             response.observed.entry("evaluator.judge".into()).or_insert_with(|| model.clone());
         }
         let Some(call) = ties.answer.map(|at| &self.calls[at]) else { return };
-        // Scoring given text is sent as a generation of one token, which says nothing of the case.
+        // Scoring given text is sent as a generation of one token, whose decoding says nothing of the case.
         let is_generation = response.continuations.is_empty();
-        response.observed.extend(
-            call.observed.clone().into_iter().filter(|(path, _)| is_generation || !path.starts_with("decoding.")),
-        );
-        for name in MUST_BE_SENT.iter().filter(|name| is_generation && declared.contains_key(**name)) {
-            response.observed.entry(format!("decoding.{name}")).or_insert("not-sent".into());
+        for (path, value) in &call.observed {
+            if is_generation || !path.starts_with("decoding.") {
+                response.observed.insert(path.clone(), value.clone());
+            }
         }
-        if is_generation && !call.is_batch {
-            response.finish = response.finish.take().or(call.finish.clone());
-            response.latency_ms = response.latency_ms.or(call.latency_ms);
-            response.usage = if response.usage == Usage::default() { call.usage } else { response.usage };
+        if !is_generation {
+            return;
         }
+        for name in MUST_BE_SENT {
+            if declared.contains_key(name) {
+                response.observed.entry(format!("decoding.{name}")).or_insert("not-sent".into());
+            }
+        }
+        if !call.is_batch {
+            fill_gaps(response, call);
+        }
+    }
+
+    /// Gives a grade the judge's call behind it, unless the log has one. `line` is the grade as the log spelled it.
+    fn add_judgment(&self, grade: &mut Grade, line: &mut Option<Vec<u8>>, judges: &[usize]) -> Result<()> {
+        if grade.judge.is_some() {
+            return Ok(());
+        }
+        let Some(judgment) = judges::judgment(grade, judges.iter().map(|&at| &self.calls[at])) else { return Ok(()) };
+        if let Some(line) = line {
+            // The line may hold keys that a grade does not know, `judge` in another sense among them.
+            let mut members: Fields = json::typed(&json::value(line)?)?;
+            if members.contains_key("judge") {
+                return Ok(());
+            }
+            members.insert("judge".into(), serde_json::json!(judgment));
+            *line = json::to_vec(&members);
+        }
+        grade.judge = Some(Box::new(judgment));
+        Ok(())
     }
 }
 
-/// The start of a text, long enough to tell it from others.
-fn excerpt(text: &str) -> &str {
-    let text = text.trim();
-    &text[..text.floor_char_boundary(200)]
-}
-
-/// A judge's prompt quotes the output that it judges and, as a rule, the question.
-fn tie_judges(calls: &[Noted], tied: &HashSet<usize>, texts: &[[String; 2]], ties: &mut [Ties]) {
-    let untied: Vec<_> = (0..calls.len()).filter(|at| !tied.contains(at)).collect();
-    let judged: Vec<_> = (0..texts.len()).filter(|&at| !untied.is_empty() && !texts[at][1].is_empty()).collect();
-    let Ok(outputs) = aho_corasick::AhoCorasick::new(judged.iter().map(|&at| &texts[at][1])) else { return };
-    for call in untied {
-        let text = &calls[call].last_turn;
-        let quoted: std::collections::BTreeSet<_> =
-            outputs.find_overlapping_iter(text).map(|hit| judged[hit.pattern().as_usize()]).collect();
-        let with_question = quoted
-            .iter()
-            .filter(|&&at| text.contains(&texts[at][0]))
-            .min_by_key(|&&at| (usize::MAX - texts[at][0].len(), ties[at].judges.len()));
-        let only = quoted.first().filter(|&&at| quoted.len() == 1 && texts[at][1].len() >= 16);
-        with_question.or(only).into_iter().for_each(|&at| ties[at].judges.push(call));
+/// Takes from the call that answered a trial what the log does not say.
+fn fill_gaps(response: &mut Response, call: &NotedCall) {
+    if response.finish.is_none() {
+        response.finish.clone_from(&call.finish);
+    }
+    response.latency_ms = response.latency_ms.or(call.latency_ms);
+    if response.usage == Usage::default() {
+        response.usage = call.usage;
+    }
+    // After several turns, or from another of several equal requests, the reasoning led to some other output.
+    if response.reasoning.is_none()
+        && let Some(Some(reasoning)) = call.transcript.as_ref().map(|transcript| &transcript.reasoning)
+        && response.steps.is_empty()
+        && call.output == output_digest(response)
+    {
+        response.reasoning = Some(reasoning.clone());
     }
 }
 
@@ -231,28 +230,43 @@ impl Source for Joined<'_> {
     }
 
     fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
-        let (mut ties, mut manifest, mut declared) = (self.ties.iter(), Manifest::default(), HashMap::new());
+        let mut all_ties = self.ties.iter();
+        let mut manifest = Manifest::default();
+        let mut decoding_by_task = HashMap::new();
+        let mut judges_by_trial = HashMap::new();
         self.log.stream(want, &mut |mut items| {
             for item in &mut items {
                 match &mut item.event {
                     Event::Manifest(own) => {
-                        // The log knows only the proxy's address, whose port means nothing.
-                        own.tasks.values_mut().for_each(|task| drop(task.settings.circumstances.remove("endpoint")));
-                        own.settings.set_circumstance("endpoint", self.endpoint.as_str());
+                        self.set_endpoint(own);
                         manifest.merge((**own).clone());
+                        item.line = None;
                     }
                     Event::Response(response) => {
-                        let declared = declared
+                        let Some(ties) = all_ties.next() else { continue };
+                        let declared = decoding_by_task
                             .entry(response.task.clone())
                             .or_insert_with(|| manifest.declared(&response.task).decoding);
-                        self.enrich(response, ties.next().unwrap_or(&Ties::default()), declared);
+                        self.enrich(response, ties, declared);
+                        item.line = None;
+                        if !ties.judges.is_empty() {
+                            let trial = (response.task.clone(), response.case.clone(), response.trial);
+                            judges_by_trial.insert(trial, &ties.judges);
+                        }
                     }
-                    _ => continue,
+                    Event::Grade(grade) => {
+                        if let Some(judges) =
+                            judges_by_trial.get(&(grade.task.clone(), grade.case.clone(), grade.trial))
+                        {
+                            self.add_judgment(grade, &mut item.line, judges)?;
+                        }
+                    }
+                    _ => {}
                 }
-                item.line = None;
             }
             sink(items)
         })?;
-        sink(vec![Event::Summary(crate::evidence::Summary { defects: self.defects(), ..Default::default() }).into()])
+        let summary = Summary { defects: Vec::from_iter(self.defect()), ..Summary::default() };
+        sink(vec![Event::Summary(summary).into()])
     }
 }

@@ -1,24 +1,27 @@
-//! Model servers: their dialects, what they say of themselves, a recording proxy, and playback.
+//! Model servers: what they say of themselves, a client, a recording proxy, and playback.
 
-mod answer;
+mod call_log;
 mod capture;
 mod casebook;
 mod client;
-mod dialect;
 mod join;
+mod judges;
 mod playback;
 mod probe;
 mod proxy;
+mod recorded;
+mod redaction;
 mod server;
 mod upstream;
 
-pub use capture::Captured;
+pub use crate::dialect::Dialect;
+pub use call_log::CallLog;
+pub use capture::{Captured, item};
 pub use casebook::Casebook;
 pub use client::Client;
-pub use dialect::{Dialect, Part};
-pub use join::{CallLog, Joined};
+pub use join::Joined;
 pub use playback::Playback;
 pub use probe::Probe;
 pub use proxy::{Keep, Proxy};
 pub use server::{Listener, stop_signal};
-pub use upstream::Upstream;
+pub use upstream::{Upstream, Variables};

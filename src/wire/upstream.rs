@@ -1,10 +1,16 @@
 //! The server that a user named, and the key that goes to it.
 
-use super::Dialect;
+use crate::dialect::{self, Dialect, Mount, OPENAI, Provider};
 use crate::error::{Error, Result};
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use reqwest::Url;
+
+/// The variable that holds a server's address just as the user gave it, whatever the provider.
+const OWN_VARIABLE: &str = "EVL_URL";
+
+/// Environment variables, each with its value.
+pub type Variables = Vec<(&'static str, String)>;
 
 #[derive(Clone)]
 pub struct Upstream {
@@ -12,27 +18,23 @@ pub struct Upstream {
     pub http: reqwest::Client,
 }
 
-/// The provider families, each with its own hosts, key variable and base-URL variables.
-#[derive(Clone, Copy, PartialEq)]
-enum Family {
-    OpenAi,
-    Anthropic,
-    Gemini,
-}
-
 impl Upstream {
     pub fn new(url: &str) -> Result<Self> {
         let parsed = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
-        let url = parsed.ok_or_else(|| {
-            Error::input("the server's address is not an http or https URL")
-                .hint("for example: http://127.0.0.1:8080/v1")
-        })?;
+        let Some(url) = parsed else {
+            return Err(Error::input("the server's address is not an http or https URL")
+                .hint("for example: http://127.0.0.1:8080/v1"));
+        };
         // A redirect or a retry would be a call that nobody asked for, and that nobody recorded.
-        let builder =
+        let mut builder =
             reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
-        let builder = if is_loopback(&url) { builder.no_proxy() } else { builder };
+        if is_loopback(&url) {
+            builder = builder.no_proxy();
+        }
         // Reading the system's certificates takes longer than a small command does.
-        let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        if url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
         Ok(Self { http: builder.build().map_err(Error::environment)?, url })
     }
 
@@ -43,130 +45,129 @@ impl Upstream {
 
     /// The path and query as the user gave them.
     pub fn path(&self) -> String {
-        format!(
-            "{}{}",
-            self.url.path().trim_end_matches('/'),
-            self.url.query().map(|query| format!("?{query}")).unwrap_or_default()
-        )
+        self.with_query(self.url.path().trim_end_matches('/').into())
     }
 
     /// A path on the same host. Nothing in `path` can name another.
     pub fn at(&self, path: &str) -> Url {
-        let (mut url, (path, query)) =
-            (self.url.clone(), path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query))));
-        url.set_path(path);
-        url.set_query(query);
+        let mut url = self.url.clone();
+        let split = path.split_once('?');
+        url.set_path(split.map_or(path, |(path, _)| path));
+        url.set_query(split.map(|(_, query)| query));
         url
     }
 
     pub fn root(&self) -> String {
-        split_path(self.url.path()).0
+        root_of(self.url.path()).into()
     }
 
     pub fn base(&self) -> String {
-        split_path(self.url.path()).1
+        base_of(self.url.path()).into()
     }
 
     /// Where a request goes that was first sent, elsewhere, to `recorded`.
-    pub fn route(&self, dialect: Dialect, recorded: &str) -> String {
-        let path = match dialect {
-            Dialect::OllamaChat | Dialect::OllamaGenerate => self.root() + dialect.ending(),
-            Dialect::Gemini => self.root() + &recorded[recorded.find("/v1").unwrap_or(0)..],
-            _ => self.base() + dialect.ending(),
-        };
-        self.url
-            .query()
-            .map_or(path.clone(), |query| format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' }))
+    pub fn route(&self, dialect: &Dialect, recorded: &str) -> String {
+        self.with_query(match dialect.mount {
+            Mount::Base => self.base() + dialect.ending(),
+            Mount::Root => self.root() + dialect.ending(),
+            Mount::Recorded => self.root() + &recorded[recorded.find("/v1").unwrap_or(0)..],
+        })
     }
 
-    fn family(&self) -> Option<Family> {
-        match self.url.host_str()? {
-            "api.openai.com" => Some(Family::OpenAi),
-            "api.anthropic.com" => Some(Family::Anthropic),
-            "generativelanguage.googleapis.com" => Some(Family::Gemini),
-            _ => None,
+    fn with_query(&self, path: String) -> String {
+        match self.url.query() {
+            Some(query) if path.contains('?') => format!("{path}&{query}"),
+            Some(query) => format!("{path}?{query}"),
+            None => path,
         }
+    }
+
+    /// The provider whose own host this is.
+    fn owner(&self) -> Option<&'static Provider> {
+        let host = self.url.host_str()?;
+        dialect::providers().iter().copied().find(|provider| provider.host == Some(host))
+    }
+
+    /// The provider whose API a remote server is taken to speak.
+    fn remote_provider(&self) -> &'static Provider {
+        let address = self.describe();
+        let is_named = |provider: &&Provider| provider.gateway_word.is_some_and(|word| address.contains(word));
+        self.owner().or_else(|| dialect::providers().iter().copied().find(is_named)).unwrap_or(&OPENAI)
     }
 
     /// The variables that point clients at `proxy`. Another provider's calls, with its key, must not come this way.
-    pub fn variables(&self, proxy: &str) -> Vec<(&'static str, String)> {
-        let mut all = variables(proxy, self.url.path());
-        let only = self.family().or((!is_loopback(&self.url)).then_some(if self.describe().contains("anthropic") {
-            Family::Anthropic
+    pub fn variables(&self, proxy: &str) -> Variables {
+        if is_loopback(&self.url) {
+            variables(dialect::providers(), proxy, self.url.path())
         } else {
-            Family::OpenAi
-        }));
-        let start = only.map(|family| ["OPENAI", "ANTHROPIC", "GOOGLE"][family as usize]);
-        all.retain(|(name, _)| start.is_none_or(|start| name.starts_with(start) || name.starts_with("EVL")));
-        all
+            variables(&[self.remote_provider()], proxy, self.url.path())
+        }
     }
 
     /// The key in `variable`. With none named, a provider's usual one goes only to that provider or to this machine.
-    pub fn credentials(&self, dialect: Option<Dialect>, variable: Option<&str>) -> Result<HeaderMap> {
-        let family = match dialect {
-            Some(Dialect::Anthropic) => Family::Anthropic,
-            Some(Dialect::Gemini) => Family::Gemini,
-            Some(_) => Family::OpenAi,
-            None => self.family().unwrap_or(Family::OpenAi),
-        };
-        let usual = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"][family as usize];
+    pub fn credentials(&self, dialect: Option<&Dialect>, variable: Option<&str>) -> Result<HeaderMap> {
+        let provider = dialect.map(|dialect| dialect.provider).or(self.owner()).unwrap_or(&OPENAI);
+        let is_own_key = self.owner().is_some_and(|owner| owner.key_variable == provider.key_variable);
         let key = match variable {
             Some(name) => {
-                Some(std::env::var(name).map_err(|_| Error::input("the variable that --key-env names is not set"))?)
+                std::env::var(name).map_err(|_| Error::input("the variable that --key-env names is not set"))?
             }
-            None => std::env::var(usual).ok().filter(|_| is_loopback(&self.url) || self.family() == Some(family)),
+            None if is_own_key || is_loopback(&self.url) => std::env::var(provider.key_variable).unwrap_or_default(),
+            None => String::new(),
         };
         let mut headers = HeaderMap::new();
-        if family == Family::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        for (name, value) in provider.required_headers {
+            headers.insert(*name, HeaderValue::from_static(value));
         }
-        if let Some(key) = key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
-            let (name, prefix) =
-                [("authorization", "Bearer "), ("x-api-key", ""), ("x-goog-api-key", "")][family as usize];
-            let mut value = HeaderValue::try_from(format!("{prefix}{key}"))
+        if !key.trim().is_empty() {
+            let mut value = HeaderValue::try_from(format!("{}{}", provider.key_prefix, key.trim()))
                 .map_err(|_| Error::input("the API key holds a character that no header can"))?;
             value.set_sensitive(true);
-            headers.insert(name, value);
+            headers.insert(provider.key_header, value);
         }
         Ok(headers)
     }
 }
 
-/// The base-URL variables of the usual clients, for a server at `origin` whose API lies at or above `path`.
-pub fn variables(origin: &str, path: &str) -> Vec<(&'static str, String)> {
-    let (root, base) = split_path(path);
-    let at = |path: &str| format!("{origin}{path}");
-    vec![
-        ("OPENAI_BASE_URL", at(&base)),
-        ("OPENAI_API_BASE", at(&base)),
-        ("ANTHROPIC_BASE_URL", at(&root)),
-        ("GOOGLE_GEMINI_BASE_URL", at(&root)),
-        ("OLLAMA_HOST", at(&root)),
-        ("EVL_URL", at(path.trim_end_matches('/'))),
-    ]
+/// The base-URL variables of these providers' clients, for a server at `origin` whose API lies at or above `path`.
+pub fn variables(providers: &[&Provider], origin: &str, path: &str) -> Variables {
+    let mut variables = Vec::new();
+    for provider in providers {
+        for name in provider.base_variables {
+            variables.push((*name, format!("{origin}{}", base_of(path))));
+        }
+        for name in provider.root_variables {
+            variables.push((*name, format!("{origin}{}", root_of(path))));
+        }
+    }
+    variables.push((OWN_VARIABLE, format!("{origin}{}", path.trim_end_matches('/'))));
+    variables
 }
 
-/// From a path such as `/openai/v1/chat/completions`: the root `/openai`, and the versioned base `/openai/v1`.
-fn split_path(path: &str) -> (String, String) {
+/// The versioned base of a path: `/openai/v1` of `/openai/v1/chat/completions`.
+fn base_of(path: &str) -> &str {
+    let base = without_ending(path);
+    let shows_base = Dialect::of(path).is_some_and(|dialect| dialect.mount != Mount::Root);
+    if base.is_empty() && !shows_base { "/v1" } else { base }
+}
+
+/// The root of a path: `/openai` of `/openai/v1/chat/completions`.
+fn root_of(path: &str) -> &str {
+    let base = without_ending(path);
+    match base.rsplit_once('/') {
+        Some((root, version)) if version.starts_with("v1") => root,
+        _ => base,
+    }
+}
+
+fn without_ending(path: &str) -> &str {
     let path = path.trim_end_matches('/');
-    let base = Dialect::of(path).and_then(|dialect| path.strip_suffix(dialect.ending())).unwrap_or(path);
-    let root = base.rsplit_once('/').filter(|(_, last)| last.starts_with("v1")).map_or(base, |(root, _)| root);
-    (
-        root.into(),
-        if base.is_empty() && Dialect::of(path).is_none_or(|dialect| dialect.ending().starts_with("/api")) {
-            "/v1"
-        } else {
-            base
-        }
-        .into(),
-    )
+    Dialect::of(path).and_then(|dialect| path.strip_suffix(dialect.ending())).unwrap_or(path)
 }
 
 fn is_loopback(url: &Url) -> bool {
-    url.host_str().is_some_and(|host| {
-        host == "localhost"
-            || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    })
+    let Some(host) = url.host_str() else { return false };
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 #[cfg(test)]
@@ -177,8 +178,8 @@ mod tests {
     fn a_request_stays_on_the_named_host_and_under_its_base() {
         for given in ["http://localhost:1", "http://localhost:1/v1/", "http://localhost:1/v1/chat/completions"] {
             let upstream = Upstream::new(given).unwrap();
-            assert_eq!(upstream.route(Dialect::Chat, "/elsewhere/chat/completions"), "/v1/chat/completions");
-            assert_eq!(upstream.route(Dialect::OllamaChat, "/api/chat"), "/api/chat");
+            assert_eq!(upstream.route(&dialect::CHAT, "/elsewhere/chat/completions"), "/v1/chat/completions");
+            assert_eq!(upstream.route(Dialect::of("/api/chat").unwrap(), "/api/chat"), "/api/chat");
             assert!(
                 ["//other/x", "@other/x", "http://other/"]
                     .iter()
@@ -193,6 +194,7 @@ mod tests {
             Upstream::new(url).unwrap().variables("http://proxy").into_iter().map(|(name, _)| name).collect::<Vec<_>>()
         };
         assert_eq!(names("http://gateway.invalid/v1"), ["OPENAI_BASE_URL", "OPENAI_API_BASE", "EVL_URL"]);
+        assert_eq!(names("http://gateway.invalid/anthropic"), ["ANTHROPIC_BASE_URL", "EVL_URL"]);
         assert_eq!(names("http://localhost:1/v1").len(), 6);
     }
 }

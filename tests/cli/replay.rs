@@ -1,4 +1,6 @@
-//! `run`, `replay`, `regrade` and `isolate`, offline or against a mock model.
+//! `run`, `replay` and `regrade`, offline or against a mock model.
+
+mod isolate;
 
 use crate::support::*;
 use crate::wire::client::{events, of_responses};
@@ -37,19 +39,6 @@ pub fn run_on(user: &User, mock: &Mock, name: &str) {
     user.ok(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--name", name]);
 }
 
-/// Each share with its layers, then the interaction and the remainder.
-#[track_caller]
-fn assert_divided(isolation: &Value, shares: &[(&str, f64)], interaction: f64, remainder: f64) {
-    assert_eq!(isolation["shares"].as_array().map(Vec::len), Some(shares.len()), "{isolation}");
-    for (at, (layer, share)) in shares.iter().enumerate() {
-        assert_eq!(isolation["shares"][at]["layers"], json!([layer]));
-        assert_near(&isolation["shares"][at]["share"], *share);
-    }
-    assert_near(&isolation["interaction"]["share"], interaction);
-    assert_near(&isolation["remainder"]["share"], remainder);
-    assert_near(&isolation["gap"], shares.iter().map(|(_, share)| share).sum::<f64>() + interaction + remainder);
-}
-
 #[test]
 fn the_double_gives_every_ending_and_cannot_pass_a_gate() {
     let user = evaluator();
@@ -73,7 +62,9 @@ fn the_double_gives_every_ending_and_cannot_pass_a_gate() {
 
 #[test]
 fn a_replay_says_its_cost_and_sends_the_same_requests_to_the_named_server_only() {
-    let (user, first, second) = (evaluator(), Mock::model(doubles), Mock::model(doubles));
+    let user = evaluator();
+    let first = Mock::model(doubles);
+    let second = Mock::model(doubles);
     run_on(&user, &first, "r");
     user.ok(&["replay", "r", "--to", &second.url, "--trials", "2", "--dry-run"]).says("24 calls");
     assert!(second.calls().is_empty());
@@ -88,7 +79,8 @@ fn a_replay_says_its_cost_and_sends_the_same_requests_to_the_named_server_only()
 
 #[test]
 fn a_429_is_retried_only_as_the_server_asks_and_every_attempt_is_kept() {
-    let (user, refused) = (evaluator(), AtomicUsize::new(0));
+    let user = evaluator();
+    let refused = AtomicUsize::new(0);
     let mock = Mock::model(move |request, reply| match number_asked(request) {
         0 if refused.fetch_add(1, SeqCst) < 2 => reply.send(429, "retry-after: 0\r\n", "{}"),
         1 => reply.send(429, "retry-after: 86400\r\n", "{}"),
@@ -115,7 +107,9 @@ fn a_server_that_hangs_is_a_timeout_and_not_a_wrong_answer() {
 
 /// Replays a run on a server that dies at the sixth case, and comes back as `restarted`.
 fn interrupted_replay(restarted: &'static str) -> (User, Mock, Value) {
-    let (user, server, sixth) = (evaluator(), Arc::new(Mutex::new("llama-server")), AtomicUsize::new(0));
+    let user = evaluator();
+    let server = Arc::new(Mutex::new("llama-server"));
+    let sixth = AtomicUsize::new(0);
     run_on(&user, &Mock::llama(&server, doubles), "r");
     let mock = Mock::llama(&server, move |request, reply| {
         if number_asked(request) != 5 || sixth.fetch_add(1, SeqCst) > 0 {
@@ -149,10 +143,11 @@ fn trials_tell_another_distribution_from_the_same_one() {
     let sampling = |words: [&'static str; 2]| {
         let turn = AtomicUsize::new(0);
         Mock::model(move |request, reply| {
-            reply.say(&format!("{} {}", words[turn.fetch_add(1, SeqCst) / 12 % 2], 2 * number_asked(request)))
+            reply.say(&format!("{} {}", words[turn.fetch_add(1, SeqCst) / 12 % 2], 2 * number_asked(request)));
         })
     };
-    let (user, usual) = (evaluator(), sampling(["Surely", "Maybe"]));
+    let user = evaluator();
+    let usual = sampling(["Surely", "Maybe"]);
     user.ok(&["run", "eval.toml", "--to", &usual.url, "--model", "smol", "--trials", "4"]);
     let p = |mock: &Mock| {
         user.json(&["replay", "doubling", "--to", &mock.url, "--trials", "4"])["distribution"]["p"].as_f64().unwrap()
@@ -163,7 +158,8 @@ fn trials_tell_another_distribution_from_the_same_one() {
 
 #[test]
 fn cases_that_cannot_be_replayed_are_named_with_the_reason() {
-    let (user, mock) = (evaluator(), Mock::model(doubles));
+    let user = evaluator();
+    let mock = Mock::model(doubles);
     run_on(&user, &mock, "r");
     user.ok(&["erase", "r", "--case", "c3", "--reason", "asked to", "--yes"]);
     user.ok(&["replay", "r", "--to", &mock.url]).says("because its text is erased: doubling/c3");
@@ -172,7 +168,8 @@ fn cases_that_cannot_be_replayed_are_named_with_the_reason() {
 
 #[test]
 fn erasure_and_encryption_reach_replays_regrades_and_calls() {
-    let (user, mock) = (evaluator(), Mock::model(doubles));
+    let user = evaluator();
+    let mock = Mock::model(doubles);
     run_on(&user, &mock, "r");
     user.ok(&["replay", "r", "--to", &mock.url, "--name", "again"]);
     user.ok(&["regrade", "again", "--grader", "contains"]);
@@ -224,77 +221,9 @@ fn a_grading_command_runs_only_when_named_and_its_failure_is_no_zero() {
 }
 
 #[test]
-fn a_changed_grader_and_case_set_are_isolated_with_no_model() {
-    let (user, base) = (User::new(), fixture("lm-eval/base"));
-    let isolation = user.json(&["isolate", &base, &fixture("lm-eval/grader-regex")]);
-    let gap = isolation["gap"].as_f64().unwrap();
-    assert!(gap != 0.0);
-    assert_divided(&isolation, &[("evaluator", gap)], 0.0, 0.0);
-    user.run(&["isolate", &base, &fixture("lm-eval/repeat")]).exits(3).says("nothing to isolate");
-    user.run(&["isolate", &base, &fixture("lm-eval/prompt-and-max-tokens")]).exits(2).says("--to URL");
-
-    let (user, mock) = (evaluator(), Mock::model(doubles));
-    run_on(&user, &mock, "a");
-    user.write("eval.toml", EVAL.replace("numeric", "exact"));
-    user.write("cases.csv", user.read("cases.csv") + "c12,What is twice 12?,It is 24\n");
-    run_on(&user, &mock, "b");
-    assert_divided(&user.json(&["isolate", "a", "b"]), &[("task", 1.0 / 13.0), ("evaluator", -1.0)], 0.0, 0.0);
-}
-
-#[test]
-fn isolating_a_grader_keeps_the_options_that_it_needs() {
-    let user = User::new();
-    for (name, grader, score) in [("a", "exact", 0), ("b", "choice", 1)] {
-        let evaluator = json!({"graders": [{"kind": grader, "name": "acc"}]});
-        // The second run's model also words its answer differently.
-        let output = if score == 1 { "B." } else { "B" };
-        user.append(&lines([
-            json!({"kind": "manifest", "run": name, "model": {"id": name}, "evaluator": evaluator}),
-            json!({"kind": "response", "run": name, "task": "t", "case": "c", "input": "Which?", "choices": ["no", "yes"], "target": "yes", "output": output}),
-            json!({"kind": "grade", "run": name, "task": "t", "case": "c", "metric": "acc", "score": score}),
-            json!({"kind": "close", "run": name}),
-        ]));
-    }
-    assert_divided(&user.json(&["isolate", "a", "b"]), &[("model", 0.0), ("evaluator", 1.0)], 0.0, 0.0);
-}
-
-#[test]
-fn isolation_finds_each_share_the_interaction_and_what_is_left() {
-    // Haste loses cases 0 to 2, a short limit loses 2 to 5, and the server of B's day also lost case 11.
-    let fallible = |also_lost: Option<u32>| {
-        Mock::model(move |request, reply| {
-            let (body, number) = (request.json(), number_asked(request));
-            let is_lost = (body["messages"][0]["content"] == "Be quick." && number < 3)
-                || (body["max_tokens"] == 7 && (2..6).contains(&number))
-                || also_lost == Some(number);
-            if is_lost { reply.say("It is 99") } else { doubles(request, reply) }
-        })
-    };
-    let (user, mock) = (evaluator(), fallible(None));
-    run_on(&user, &mock, "a");
-    user.write("eval.toml", EVAL.replace("careful", "quick").replace("20", "7"));
-    run_on(&user, &fallible(Some(11)), "b");
-    assert_eq!(user.json(&["diagnose", "a", "b"])["verdict"], "confounded");
-    let isolation = user.json(&["isolate", "a", "b", "--to", &mock.url]);
-    assert_divided(&isolation, &[("messages", -3.0 / 12.0), ("decoding", -4.0 / 12.0)], 1.0 / 12.0, -1.0 / 12.0);
-    assert_eq!(changed_layers(&user.json(&["diagnose", "a", "a~decoding"])), ["decoding"]);
-}
-
-#[test]
-fn isolation_does_not_store_an_encrypted_runs_prompt_in_the_clear() {
-    let (user, mock) = (evaluator(), Mock::model(doubles));
-    run_on(&user, &mock, "a");
-    user.ok(&["key", "generate", "--age"]);
-    user.write("eval.toml", EVAL.replace("careful", "secretive").replace("20", "7"));
-    user.ok(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--name", "b", "--policy", "confidential"]);
-    user.run(&["isolate", "a", "b", "--to", &mock.url]).exits(2).says("--policy");
-    user.ok(&["isolate", "a", "b", "--to", &mock.url, "--policy", "confidential"]);
-    assert!(!user.disk_holds("secretive"));
-}
-
-#[test]
 fn a_replay_does_not_blame_its_own_harness_or_address_for_other_answers() {
-    let (user, other) = (evaluator(), Mock::model(|_, reply| reply.say("I would rather not say")));
+    let user = evaluator();
+    let other = Mock::model(|_, reply| reply.say("I would rather not say"));
     run_on(&user, &Mock::model(doubles), "r");
     for run in [&fixture("monday"), "r"] {
         let replayed = user.json(&["replay", run, "--to", &other.url, "--trials", "3", "--concurrency", "2"]);
@@ -326,11 +255,55 @@ fn a_run_of_the_double_is_not_headed_usable() {
 
 #[test]
 fn a_replay_with_no_scores_does_not_call_them_equal() {
-    let (user, mock) = (User::new(), Mock::model(doubles));
+    let user = User::new();
+    let mock = Mock::model(doubles);
     user.append(&lines([
         json!({"kind": "manifest", "run": "r", "model": {"id": "smol"}}),
         json!({"kind": "response", "run": "r", "task": "t", "case": "c", "input": "Twice 2?", "output": "It is 4"}),
         json!({"kind": "close", "run": "r"}),
     ]));
     user.ok(&["replay", "r", "--to", &mock.url]).says("outputs are equal; there are no scores to compare");
+}
+
+#[test]
+fn a_replay_of_more_text_than_is_held_still_quotes_and_tests_its_last_cases() {
+    let user = User::new();
+    let padding = "x".repeat(1 << 20);
+    let mut run = vec![json!({"kind": "manifest", "run": "r", "model": {"id": "smol"}})];
+    for at in 0..6 {
+        run.push(json!({
+            "kind": "response", "run": "r", "task": "t", "case": at,
+            "input": format!("{at} {padding}"), "output": format!("It is {}", 2 * at),
+        }));
+    }
+    run.push(json!({"kind": "close", "run": "r"}));
+    user.append(&lines(run));
+    let mock = Mock::model(|request, reply| match number_asked(request) {
+        5 => reply.say("I lost count"),
+        _ => doubles(request, reply),
+    });
+    let once = user.json(&["replay", "r", "--to", &mock.url]);
+    let example = &once["examples"][0];
+    assert_eq!([&example["a"]["output"], &example["b"]["output"]], ["It is 10", "I lost count"]);
+    assert_eq!(once["distribution"], Value::Null);
+    assert_eq!(user.json(&["replay", "r", "--to", &mock.url, "--trials", "2"])["distribution"]["cases"], 6);
+}
+
+#[test]
+fn a_program_runs_and_replays_with_no_terminal() {
+    use evidence_ledger::{Answerer, DryRunOr, Home, ReplayOptions, RunOptions, SendNotice, Verdict, Workspace};
+    let user = evaluator();
+    let mock = Mock::model(doubles);
+    let workspace = Workspace::open(user.path(".evl"), Home::at(user.path("home")));
+    let model = Answerer::Model { url: mock.url.clone(), name: "smol".into() };
+    let ran = workspace.run(user.path("eval.toml"), &model, &RunOptions::default(), |_| {}).unwrap();
+    assert!(matches!(ran, DryRunOr::Done(check) if check.findings.is_empty()));
+    let mut announced = None;
+    let replayed = workspace.replay("doubling", &mock.url, &ReplayOptions::default(), |notice| {
+        if let SendNotice::Planned { cost, .. } = notice {
+            announced = Some((cost.calls, mock.calls().len()));
+        }
+    });
+    assert!(matches!(replayed.unwrap(), DryRunOr::Done(again) if again.diagnosis.verdict == Verdict::Reproduced));
+    assert_eq!(announced, Some((12, 12)), "the cost is told before any of it is spent");
 }

@@ -2,12 +2,14 @@
 
 pub mod client;
 pub mod mock;
+mod probes;
+mod transcript;
 
 use crate::support::*;
 use client::{Answer, CHAT, Serving, chat, events, of_responses};
 use mock::{Mock, exchange};
 use serde_json::json;
-use std::sync::{Arc, Mutex, RwLock, mpsc};
+use std::sync::{Arc, RwLock, mpsc};
 
 const EVL: &str = env!("CARGO_BIN_EXE_evl");
 
@@ -33,7 +35,10 @@ fn real_answers_pass_unchanged_and_are_read_in_each_dialect() {
     let mock = Mock::model(move |request, reply| {
         let (_, name, kind) = exchanges.into_iter().find(|(_, name, _)| *name == request.question()).unwrap();
         reply.start(kind);
-        exchange(name).as_bytes().chunks(7).chain([&[][..]]).for_each(|chunk| reply.chunk(chunk));
+        for chunk in exchange(name).as_bytes().chunks(7) {
+            reply.chunk(chunk);
+        }
+        reply.chunk("");
     });
     let user = User::new();
     let ask_all = |server: Serving| {
@@ -53,12 +58,14 @@ fn real_answers_pass_unchanged_and_are_read_in_each_dialect() {
 
 #[test]
 fn all_of_256_streams_are_open_at_once_and_all_are_kept() {
-    let (user, gate) = (User::new(), Arc::new(RwLock::new(())));
+    let user = User::new();
+    let gate = Arc::new(RwLock::new(()));
     user.append(&run_of("earlier", "smol", &[1.0]));
-    let (shut, waiting) = (gate.write().unwrap(), gate.clone());
+    let shut = gate.write().unwrap();
+    let waiting = gate.clone();
     let mock = Mock::model(move |request, reply| {
         reply.start_with("begun ");
-        drop(waiting.read());
+        let _open = waiting.read();
         reply.delta(&request.question());
         reply.finish();
     });
@@ -75,11 +82,16 @@ fn all_of_256_streams_are_open_at_once_and_all_are_kept() {
 
 #[test]
 fn a_slow_client_holds_up_neither_the_server_nor_other_clients() {
-    let (user, (sent, all_sent)) = (User::new(), mpsc::channel());
+    let user = User::new();
+    let (sent, all_sent) = mpsc::channel();
     let mock = Mock::model(move |request, reply| {
         reply.start_with("begun");
         // More than the sockets between server and client can hold.
-        (0..if request.question() == "long" { 1200 } else { 0 }).for_each(|_| reply.delta(&"word ".repeat(2000)));
+        if request.question() == "long" {
+            for _ in 0..1200 {
+                reply.delta(&"word ".repeat(2000));
+            }
+        }
         reply.finish();
         sent.send(()).unwrap();
     });
@@ -117,7 +129,8 @@ fn every_way_to_fail_reaches_the_client_is_kept_and_plays_back() {
             reply.hang();
         }
     });
-    let (user, failing) = (User::new(), ["dies midway", "limited", "fails inside"]);
+    let user = User::new();
+    let failing = ["dies midway", "limited", "fails inside"];
     let proxy = Serving::recording(&user, &mock.url, "r");
     assert_eq!(proxy.ask("dies at once").rest().status, 502);
     let received = failing.map(|question| proxy.ask(question).rest());
@@ -140,11 +153,14 @@ fn every_way_to_fail_reaches_the_client_is_kept_and_plays_back() {
 
 #[test]
 fn after_kill_9_every_answer_that_was_received_whole_is_in_the_ledger() {
-    let (user, mock, (sender, received)) = (User::new(), echoing(), mpsc::channel());
+    let user = User::new();
+    let mock = echoing();
+    let (sender, received) = mpsc::channel();
     user.append(&run_of("earlier", "smol", &[1.0]));
     let proxy = Serving::recording(&user, &mock.url, "r");
     for client in 0..8 {
-        let (address, sender) = (proxy.address.clone(), sender.clone());
+        let address = proxy.address.clone();
+        let sender = sender.clone();
         std::thread::spawn(move || {
             for question in (0..).map(|at| format!("{client}-{at}")) {
                 match Answer::to(&address, CHAT, "", &chat(&question)).map(Answer::rest) {
@@ -177,13 +193,15 @@ fn an_answer_that_cannot_be_kept_is_not_delivered() {
             reply.finish();
         }
     });
-    let (owner, recorder) = (User::new(), "ci");
+    let owner = User::new();
+    let recorder = "ci";
     owner.ok(&["init"]);
     owner.ok(&["key", "admit", &owner.colleague(recorder).key(), "--role", "recorder", "--name", recorder]);
     let proxy = Serving::recording(&owner.colleague(recorder), &mock.url, "r");
     assert!(proxy.ask("plain").rest().body.contains("the answer"));
     owner.ok(&["key", "revoke", recorder]);
-    let (plain, streamed) = (proxy.ask("plain").rest(), proxy.ask("streamed").rest());
+    let plain = proxy.ask("plain").rest();
+    let streamed = proxy.ask("streamed").rest();
     assert!(plain.status == 507 && !plain.body.contains("the answer"), "{plain:?}");
     assert!(!streamed.is_whole && !streamed.body.contains("[DONE]"), "{streamed:?}");
     assert_ne!(proxy.stop(), 0);
@@ -192,12 +210,15 @@ fn an_answer_that_cannot_be_kept_is_not_delivered() {
 
 #[test]
 fn secrets_are_forwarded_and_never_stored_even_across_chunks() {
-    let (credential, tail) = ("plain-looking-credential", "Zq81LmXw07TyVb35NcRk92HdJf46GsPa");
+    let credential = "plain-looking-credential";
+    let tail = "Zq81LmXw07TyVb35NcRk92HdJf46GsPa";
     let leaked = format!("sk-proj-{tail}{tail}");
     let text = format!("Yours is {credential} and mine is {leaked} so there");
     let mock = Mock::model(move |_, reply| {
         reply.start("text/event-stream");
-        text.as_bytes().chunks(9).for_each(|piece| reply.delta(std::str::from_utf8(piece).unwrap()));
+        for piece in text.as_bytes().chunks(9) {
+            reply.delta(std::str::from_utf8(piece).unwrap());
+        }
         reply.finish();
     });
     let user = User::new();
@@ -223,47 +244,12 @@ fn record_one(user: &User, mock: &Mock, name: &str, meanwhile: impl FnOnce()) {
 }
 
 #[test]
-fn probes_show_swapped_weights_and_a_changed_template() {
-    let (user, server) = (User::new(), Arc::new(Mutex::new("llama-server")));
-    for (name, recorded) in [
-        ("base", "llama-server"),
-        ("again", "llama-server"),
-        ("q4", "llama-server-q4_0"),
-        ("edited", "llama-server-template"),
-    ] {
-        *server.lock().unwrap() = recorded;
-        record_one(&user, &Mock::llama(&server, |_, reply| reply.say("Paris")), name, || {});
-    }
-    assert_eq!(user.json(&["diagnose", "base", "again"])["verdict"], "reproduced");
-    assert_eq!(changed_layers(&user.json(&["diagnose", "base", "q4"])), ["model"]);
-    assert_eq!(changed_layers(&user.json(&["diagnose", "base", "edited"])), ["template"]);
-
-    let swap = || *server.lock().unwrap() = "llama-server-q4_0";
-    record_one(&user, &Mock::llama(&server, |_, reply| reply.say("Paris")), "swapped", swap);
-    user.run(&["check", "swapped"]).exits(1).says("the server changed during the run");
-}
-
-#[test]
-fn probes_show_the_same_swap_under_ollama() {
-    let user = User::new();
-    for (name, moment) in [("base", ""), ("q4", "-after-quant-swap")] {
-        let mock = Mock::serving(move |request, reply| match request.path.as_str() {
-            "/v1/models" => reply.send(200, "", exchange("ollama/v1-models")),
-            "/api/version" => reply.send(200, "", exchange("ollama/version")),
-            "/api/tags" => reply.send(200, "", exchange(&format!("ollama/tags{moment}"))),
-            "/api/show" => reply.send(200, "", exchange(&format!("ollama/show{moment}"))),
-            _ => reply.say("Paris"),
-        });
-        record_one(&user, &mock, name, || {});
-    }
-    assert_eq!(changed_layers(&user.json(&["diagnose", "base", "q4"])), ["model"]);
-}
-
-#[test]
 fn a_playback_miss_shows_the_nearest_request_and_never_goes_live() {
-    let (user, mock) = (User::new(), echoing());
+    let user = User::new();
+    let mock = echoing();
     record_one(&user, &mock, "r", || {});
-    let (playback, mut warmer) = (Serving::start(&user, &["playback", "r"]), chat("q"));
+    let playback = Serving::start(&user, &["playback", "r"]);
+    let mut warmer = chat("q");
     warmer["temperature"] = json!(1);
     let miss = playback.post(CHAT, "", &warmer).rest();
     assert!(miss.status == 404 && miss.body.contains("differs in temperature"), "{miss:?}");
@@ -274,7 +260,8 @@ fn a_playback_miss_shows_the_nearest_request_and_never_goes_live() {
 
 #[test]
 fn a_harness_gets_the_address_but_no_ledger_key_and_its_status_is_passed_on() {
-    let (user, mock) = (User::new(), echoing());
+    let user = User::new();
+    let mock = echoing();
     user.ok(&["key", "generate", "-o", "key"]);
     let script = r#"test "$1" = "$OPENAI_BASE_URL" && test -z "$EVL_SIGNING_KEY" && exit 7"#;
     let signer = user.with("EVL_SIGNING_KEY", &user.read("key"));
@@ -285,7 +272,8 @@ fn a_harness_gets_the_address_but_no_ledger_key_and_its_status_is_passed_on() {
 
 #[test]
 fn a_log_gains_its_calls_and_erasing_a_case_reaches_them() {
-    let (user, log) = (User::new(), fixture("lm-eval/base"));
+    let user = User::new();
+    let log = fixture("lm-eval/base");
     let model = Serving::start(&user, &["playback", &log]);
     // A harness that makes the logged calls, and leaves that log.
     let script = r#""$0" --ledger elsewhere replay "$1" --to "$OPENAI_BASE_URL" && cp -R "$1" logs"#;
@@ -311,7 +299,8 @@ fn a_log_gains_its_calls_and_erasing_a_case_reaches_them() {
 
 #[test]
 fn a_mistyped_harness_costs_no_name_and_a_new_ledger_is_announced_first() {
-    let (user, mock) = (User::new(), Mock::model(|_, reply| reply.say("hello")));
+    let user = User::new();
+    let mock = Mock::model(|_, reply| reply.say("hello"));
     let record =
         |harness: &[&str]| user.run(&[&["record", "--upstream", &mock.url, "--name", "typo", "--"], harness].concat());
     user.write("plain.txt", "");

@@ -45,8 +45,9 @@ impl Serving {
 /// As `kill -9`.
 impl Drop for Serving {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        // It may have ended already.
+        self.child.kill().ok();
+        self.child.wait().ok();
     }
 }
 
@@ -70,7 +71,8 @@ pub struct Received {
 
 impl Answer {
     pub fn to(address: &str, path: &str, headers: &str, body: &Value) -> std::io::Result<Self> {
-        let (mut socket, body) = (TcpStream::connect(address)?, body.to_string());
+        let mut socket = TcpStream::connect(address)?;
+        let body = body.to_string();
         socket.set_read_timeout(Some(PATIENCE))?;
         let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\n{headers}");
         socket.write_all(format!("{head}content-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
@@ -89,7 +91,8 @@ impl Answer {
     }
 
     pub fn rest(mut self) -> Received {
-        _ = self.socket.read_to_end(&mut self.bytes);
+        // A cut connection is an outcome like any other.
+        self.socket.read_to_end(&mut self.bytes).ok();
         let text = String::from_utf8(self.bytes).unwrap();
         let (head, mut rest) = text.split_once("\r\n\r\n").unwrap_or_default();
         let status = head.split(' ').nth(1).map_or(0, |status| status.parse().unwrap());

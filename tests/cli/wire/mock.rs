@@ -15,7 +15,8 @@ pub struct Request {
 
 impl Request {
     fn read(socket: &TcpStream) -> Option<Self> {
-        let (mut reader, mut head) = (BufReader::new(socket), String::new());
+        let mut reader = BufReader::new(socket);
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             reader.read_line(&mut head).ok().filter(|read| *read > 0)?;
         }
@@ -40,11 +41,16 @@ impl Request {
 pub struct Reply(TcpStream);
 
 impl Reply {
+    /// Many tests have the other side go away first.
+    fn write(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.write_all(bytes.as_ref()).ok();
+    }
+
     pub fn send(&mut self, status: u16, headers: &str, body: impl AsRef<[u8]>) {
         let body = body.as_ref();
         let head =
             format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
-        _ = self.0.write_all(&[head.as_bytes(), body].concat());
+        self.write([head.as_bytes(), body].concat());
     }
 
     pub fn say(&mut self, text: &str) {
@@ -54,13 +60,13 @@ impl Reply {
 
     pub fn start(&mut self, kind: &str) {
         let head = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: {kind}\r\n");
-        _ = self.0.write_all(format!("{head}transfer-encoding: chunked\r\n\r\n").as_bytes());
+        self.write(format!("{head}transfer-encoding: chunked\r\n\r\n"));
     }
 
     /// An empty chunk ends the body.
     pub fn chunk(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
-        _ = self.0.write_all(&[format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat());
+        self.write([format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat());
     }
 
     pub fn delta(&mut self, text: &str) {
@@ -80,7 +86,7 @@ impl Reply {
 
     /// Sends nothing more until the other side goes away.
     pub fn hang(&mut self) {
-        _ = self.0.read(&mut [0]);
+        self.0.read_exact(&mut [0]).ok();
     }
 }
 
@@ -91,12 +97,14 @@ pub struct Mock {
 
 impl Mock {
     pub fn serving(answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static) -> Self {
-        let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let answer = Arc::new(answer);
         let mock = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), requests: Arc::default() };
         let requests = mock.requests.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let (answer, requests) = (answer.clone(), requests.clone());
+                let answer = answer.clone();
+                let requests = requests.clone();
                 std::thread::spawn(move || {
                     let Some(request) = Request::read(&socket) else { return };
                     requests.lock().unwrap().push(request.clone());
@@ -109,9 +117,12 @@ impl Mock {
 
     /// A server that tells probes nothing.
     pub fn model(answer: impl Fn(&Request, &mut Reply) + Send + Sync + 'static) -> Self {
-        Self::serving(move |request, reply| match request.head.starts_with("GET") {
-            true => reply.send(404, "", ""),
-            false => answer(request, reply),
+        Self::serving(move |request, reply| {
+            if request.head.starts_with("GET") {
+                reply.send(404, "", "");
+            } else {
+                answer(request, reply);
+            }
         })
     }
 

@@ -1,0 +1,92 @@
+//! A run that repeats another: how it is linked to its parent, read back, and compared with it.
+
+use super::Workspace;
+use super::resolve::{self, Place, Resolved};
+use crate::audit::{self, DiagnoseOptions, Diagnosis};
+use crate::error::{Error, Result};
+use crate::evidence::{Detail, Digest, KeepText, Run, RunHeader, RunOrigin, Sink, Source};
+use crate::grade;
+use crate::ledger::{Appender, Ledger, StoredRun};
+use crate::proof::{Kind, RunId};
+use std::sync::Arc;
+
+/// The longest part of a parent's name that goes into its child's.
+const NAME_BYTES_MAX: usize = 150;
+
+/// The run that a new one repeats.
+pub(super) struct Parent {
+    pub id: RunId,
+    /// What its children's names begin with.
+    pub short_name: String,
+    /// The bundle that it was read from.
+    bundle: Option<Digest>,
+}
+
+/// A run in the ledger, which is opened afresh whenever more of its text is needed.
+struct Reopened {
+    workspace: Workspace,
+    id: RunId,
+    name: String,
+}
+
+/// The body of a diagnosis record.
+#[derive(serde::Serialize)]
+struct DiagnosisRecord {
+    runs: [RunId; 2],
+    diagnosis: Diagnosis,
+}
+
+impl Parent {
+    /// Files are imported first, so that the link leads somewhere.
+    pub fn keep(appender: &mut Appender, resolved: &Resolved) -> Result<Self> {
+        let (id, mut short_name) = match &resolved.place {
+            Place::Files(log) => resolve::import_files(appender, log, None).map(|kept| (kept.id, kept.name))?,
+            Place::Ledger(_) | Place::Bundle(_) => (resolved.id()?, resolved.source().name().to_owned()),
+        };
+        short_name.truncate(short_name.floor_char_boundary(NAME_BYTES_MAX));
+        Ok(Self { id, short_name, bundle: resolved.bundle_digest()? })
+    }
+
+    /// The header of a run that repeats this one. Without a `name`, it is called after its parent and its origin.
+    pub fn child(&self, origin: RunOrigin, name: Option<&str>, format: &str) -> RunHeader {
+        let default_name = format!("{}-{}", self.short_name, origin.name());
+        let format = if format.is_empty() { "events" } else { format };
+        RunHeader {
+            parents: vec![self.id],
+            bundle: self.bundle,
+            ..RunHeader::new(name.unwrap_or(&default_name), origin, format)
+        }
+    }
+}
+
+impl Source for Reopened {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
+        let ledger = Ledger::open_at(&self.workspace.location, &self.workspace.home)?;
+        stored(&ledger, self.id)?.stream(want, sink)
+    }
+}
+
+impl Workspace {
+    /// Reads back a run that `appender` wrote. If it was encrypted for others, only that writer still has its key.
+    pub(super) fn load_new_run(&self, appender: &mut Appender, id: RunId, keep: KeepText) -> Result<Run> {
+        let mut run = grade::load(&stored(appender.writer()?.ledger(), id)?, keep)?;
+        run.source = Some(Arc::new(Reopened { workspace: self.clone(), id, name: run.name.clone() }));
+        Ok(run)
+    }
+}
+
+fn stored(ledger: &Ledger, id: RunId) -> Result<StoredRun<'_>> {
+    ledger.run(id)?.ok_or_else(|| Error::failed(format!("run {id} is gone")))
+}
+
+/// Diagnoses a new run against its parent, and appends the diagnosis. `ids` are those of the two, in that order.
+pub(super) fn diagnose_child(appender: &mut Appender, old: &Run, new: &Run, ids: [RunId; 2]) -> Result<Diagnosis> {
+    let diagnosis = audit::diagnose(old, new, &DiagnoseOptions::default());
+    let record = DiagnosisRecord { runs: ids, diagnosis: diagnosis.without_text([&ids[0].short(), &new.name]) };
+    appender.writer()?.append_annotation(Kind::DIAGNOSIS, &ids, None, &record)?;
+    Ok(diagnosis)
+}
