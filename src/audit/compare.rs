@@ -1,14 +1,15 @@
 //! The scores of two runs side by side, with paired intervals.
 
-use super::check::by_segment;
+use super::segments::divide;
+mod suites;
+
 use super::pairing::{Pair, Pairing, TaskPairs};
 use super::stats::{self, Interval, Sample};
-use super::suite;
-use super::tally::{Coverage, Score, Tally, case_score, is_plain_mean, is_rounding_of};
-use crate::evidence::{Case, Metric, Run, SuiteRule};
+use super::tally::{Coverage, Score, Tally, case_score, is_plain_mean};
+use crate::evidence::{Case, Metric, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 /// One metric in two runs. Differences are the second run less the first.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -59,19 +60,29 @@ pub struct Comparison {
     pub is_suite: bool,
 }
 
+/// The cases that both runs scored.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Paired {
+    /// How many there are.
     pub cases: usize,
+    /// Their mean in the first run.
     pub a: f64,
+    /// Their mean in the second run.
     pub b: f64,
+    /// How many rose.
     pub gained: u64,
+    /// How many fell.
     pub lost: u64,
+    /// The number of groups, if cases share any.
     pub clusters: Option<usize>,
 }
 
+/// The cases that only one run scored.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Unpaired {
+    /// How many there are.
     pub cases: usize,
+    /// Their mean.
     pub score: f64,
 }
 
@@ -85,7 +96,8 @@ impl Comparison {
 /// The scores of pairs of cases.
 #[derive(Default)]
 pub struct PairedScores {
-    sides: [Vec<f64>; 2],
+    a: Vec<f64>,
+    b: Vec<f64>,
     differences: Sample,
 }
 
@@ -99,39 +111,51 @@ impl PairedScores {
     }
 
     pub fn push(&mut self, a: f64, b: f64, group: Option<&str>) {
-        self.sides[0].push(a);
-        self.sides[1].push(b);
+        self.a.push(a);
+        self.b.push(b);
         self.differences.push(b - a, group);
     }
 
     /// Fills in the paired statistics, if there is any pair.
     pub fn fill(&self, comparison: &mut Comparison, effect: Option<f64>) {
-        let (sample, all) = (&self.differences, || self.sides.iter().flatten().copied());
+        let sample = &self.differences;
         let Some(difference) = sample.mean() else { return };
+        let all = || self.a.iter().chain(&self.b).copied();
         let is_binary = all().all(|score| score == 0.0 || score == 1.0);
-        let ((gained, lost), cases, clusters) = (sample.flips(), sample.values().len(), sample.cluster_count());
-        let [a, b] = self.sides.each_ref().map(|scores| scores.iter().sum::<f64>() / cases as f64);
+        let (gained, lost) = sample.flips();
+        let cases = sample.values().len();
+        let clusters = sample.cluster_count();
         comparison.difference = Some(difference);
         comparison.interval = sample.paired_interval(stats::range_of(all()), is_binary);
         comparison.stderr = sample.stderr();
         comparison.p_exact = (is_binary && clusters.is_none()).then(|| stats::mcnemar(gained, lost));
         comparison.p = comparison.p_exact.or_else(|| sample.p_value());
-        comparison.mde =
-            sample.case_variance().map(|variance| stats::minimum_detectable_effect(variance, cases as f64));
-        let effect = Some(effect.unwrap_or(difference)).filter(|effect| effect.abs() > 1e-9);
-        comparison.effect = effect;
-        comparison.cases_needed =
-            sample.case_variance().zip(effect).map(|(variance, effect)| stats::cases_needed(variance, effect));
-        comparison.paired = Some(Paired { cases, a, b, gained, lost, clusters });
+        comparison.effect = Some(effect.unwrap_or(difference)).filter(|effect| effect.abs() > 1e-9);
+        if let Some(variance) = sample.case_variance() {
+            comparison.mde = Some(stats::minimum_detectable_effect(variance, cases as f64));
+            comparison.cases_needed = comparison.effect.map(|effect| stats::cases_needed(variance, effect));
+        }
+        let mean = |scores: &[f64]| scores.iter().sum::<f64>() / cases as f64;
+        comparison.paired = Some(Paired { cases, a: mean(&self.a), b: mean(&self.b), gained, lost, clusters });
     }
 }
 
 /// The metrics of a task that both runs have. Runs that share none are compared on their main ones.
 pub fn shared_metrics<'a>(tallies: [&'a Tally; 2], names: [&str; 2]) -> Vec<[&'a Metric; 2]> {
-    let [a, b] = [0, 1].map(|side| &tallies[side].tasks[names[side]].metrics);
-    let plain = |metric: &'a Metric| metric.name.trim_end_matches(",none");
-    let shared: Vec<_> = a.iter().filter_map(|a| Some([a, b.iter().find(|b| plain(b) == plain(a))?])).collect();
-    if shared.is_empty() { a.first().zip(b.first()).map(|(a, b)| [a, b]).into_iter().collect() } else { shared }
+    let of_a = &tallies[0].tasks[names[0]].metrics;
+    let of_b = &tallies[1].tasks[names[1]].metrics;
+    let mut shared = Vec::new();
+    for a in of_a {
+        if let Some(b) = of_b.iter().find(|b| Metric::plain_name(&b.name) == Metric::plain_name(&a.name)) {
+            shared.push([a, b]);
+        }
+    }
+    if shared.is_empty()
+        && let Some((a, b)) = of_a.first().zip(of_b.first())
+    {
+        shared.push([a, b]);
+    }
+    shared
 }
 
 /// Whether the task's headlines are plain means over rows that are all at hand.
@@ -150,53 +174,61 @@ pub fn scores(
     pairing: &Pairing,
     effect: Option<f64>,
 ) -> (Vec<Comparison>, Vec<Comparison>) {
-    let (mut rows, mut segments) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut segments = Vec::new();
+    let main_score = |side: usize, task: &str| tallies[side].tasks[task].scores.first();
     for task in &pairing.tasks {
-        let metrics = shared_metrics(tallies, task.names);
-        if metrics.is_empty() {
-            let main = |side: usize| tallies[side].tasks[task.names[side]].scores.first();
-            rows.extend(headlines([main(0), main(1)]));
+        let shared = shared_metrics(tallies, task.names);
+        if shared.is_empty() {
+            rows.extend(headlines(main_score(0, task.names[0]), main_score(1, task.names[1])));
         }
-        for (at, metrics) in metrics.into_iter().enumerate() {
-            let Some(mut row) =
-                headlines([0, 1].map(|side| tallies[side].score(task.names[side], &metrics[side].name)))
-            else {
-                continue;
-            };
+        for (at, metrics) in shared.into_iter().enumerate() {
+            let a = tallies[0].score(task.names[0], &metrics[0].name);
+            let b = tallies[1].score(task.names[1], &metrics[1].name);
+            let Some(mut row) = headlines(a, b) else { continue };
             row.is_main = at == 0;
             if can_pair(runs, tallies, task.names, metrics) {
                 pair_up(&mut row, task, metrics, effect);
-                segments.extend(if at == 0 { by_segments(&row, task, metrics) } else { Vec::new() });
+                if row.is_main {
+                    segments.extend(by_segments(&row, task, metrics));
+                }
             }
             rows.push(row);
         }
     }
-    for (side, tasks) in pairing.lone_tasks.iter().enumerate() {
-        let scores = tasks.iter().filter_map(|task| tallies[side].tasks[*task].scores.first());
-        rows.extend(scores.filter_map(|score| headlines([0, 1].map(|own| (own == side).then_some(score)))));
+    let [only_a, only_b] = &pairing.lone_tasks;
+    rows.extend(only_a.iter().filter_map(|task| headlines(main_score(0, task), None)));
+    rows.extend(only_b.iter().filter_map(|task| headlines(None, main_score(1, task))));
+
+    let tested: Vec<_> = rows.iter_mut().filter(|row| row.is_main && row.p.is_some()).collect();
+    let p_values: Vec<_> = tested.iter().filter_map(|row| row.p).collect();
+    for (row, adjusted) in tested.into_iter().zip(stats::holm(&p_values)) {
+        row.p_holm = Some(adjusted);
     }
-    let tested: Vec<_> = rows.iter().filter(|row| row.is_main).filter_map(|row| row.p).collect();
-    let mut adjusted = stats::holm(&tested).into_iter();
-    rows.iter_mut().filter(|row| row.is_main && row.p.is_some()).for_each(|row| row.p_holm = adjusted.next());
-    rows.extend(suites(runs, tallies, pairing, &rows, effect));
+    rows.extend(suites::compare(runs, tallies, pairing, &rows, effect));
     (rows, segments)
 }
 
-fn headlines(scores: [Option<&Score>; 2]) -> Option<Comparison> {
-    let either = scores[0].or(scores[1])?;
-    let [a, b] = scores.map(|score| score?.score);
-    let [with_a, with_b] = scores.map(|score| score?.score.zip(score?.interval));
-    let other_name = scores[1]
-        .map(|b| &b.metric)
-        .filter(|name| name.trim_end_matches(",none") != either.metric.trim_end_matches(",none"));
+/// None if neither run has the score.
+fn headlines(of_a: Option<&Score>, of_b: Option<&Score>) -> Option<Comparison> {
+    let either = of_a.or(of_b)?;
+    let a = of_a.and_then(|score| score.score);
+    let b = of_b.and_then(|score| score.score);
+    let with_interval = |score: Option<&Score>| score?.score.zip(score?.interval);
+    let mut metric = either.metric.clone();
+    if let Some(other) = of_b
+        && Metric::plain_name(&other.metric) != Metric::plain_name(&metric)
+    {
+        metric = format!("{metric} / {}", other.metric);
+    }
     Some(Comparison {
         task: either.task.clone(),
-        metric: other_name.map_or(either.metric.clone(), |other| format!("{} / {other}", either.metric)),
+        metric,
         a,
         b,
         difference: a.zip(b).map(|(a, b)| b - a),
-        interval: with_a.zip(with_b).map(|(a, b)| stats::unpaired(a, b)),
-        coverage: scores.map(|score| Some(score?.cases)),
+        interval: with_interval(of_a).zip(with_interval(of_b)).map(|(a, b)| stats::unpaired(a, b)),
+        coverage: [of_a.map(|score| score.cases), of_b.map(|score| score.cases)],
         lower_is_better: either.lower_is_better,
         is_main: true,
         is_suite: either.is_suite,
@@ -209,109 +241,60 @@ fn pair_up(row: &mut Comparison, task: &TaskPairs, metrics: [&Metric; 2], effect
     paired.add(&task.pairs, metrics);
     paired.fill(row, effect);
     // A collapse can hide in the cases that did not pair.
-    let unpaired = |side: usize| {
-        let widowed = task
-            .pairs
-            .iter()
-            .map(|pair| [pair.a, pair.b])
-            .filter(|cases| case_score(cases[1 - side], metrics[1 - side]).is_none());
-        let cases = task.only[side].iter().copied().chain(widowed.map(|cases| cases[side]));
-        let scores: Vec<_> = cases.filter_map(|case: &Case| case_score(case, metrics[side])).collect();
-        (!scores.is_empty())
-            .then(|| Unpaired { cases: scores.len(), score: scores.iter().sum::<f64>() / scores.len() as f64 })
-    };
-    (row.only_a, row.only_b) = (unpaired(0), unpaired(1));
+    let [mut only_a, mut only_b] = task.only.clone();
+    for pair in &task.pairs {
+        if case_score(pair.b, metrics[1]).is_none() {
+            only_a.push(pair.a);
+        } else if case_score(pair.a, metrics[0]).is_none() {
+            only_b.push(pair.b);
+        }
+    }
+    row.only_a = unpaired(&only_a, metrics[0]);
+    row.only_b = unpaired(&only_b, metrics[1]);
+}
+
+fn unpaired(cases: &[&Case], metric: &Metric) -> Option<Unpaired> {
+    let sample = super::tally::sample(cases.iter().copied(), metric);
+    Some(Unpaired { cases: sample.values().len(), score: sample.mean()? })
 }
 
 fn by_segments(whole: &Comparison, task: &TaskPairs, metrics: [&Metric; 2]) -> Vec<Comparison> {
-    let part = |(name, value, pairs): (&str, String, Vec<&Pair>)| {
-        let (task, metric, segment) = (whole.task.clone(), whole.metric.clone(), Some(format!("{name}={value}")));
-        let mut row =
-            Comparison { task, metric, segment, lower_is_better: whole.lower_is_better, ..Comparison::default() };
+    let mut rows = Vec::new();
+    for part in divide(task.pairs.iter().map(|pair| (pair.a, pair))) {
+        let mut row = Comparison {
+            task: whole.task.clone(),
+            metric: whole.metric.clone(),
+            segment: Some(format!("{}={}", part.segment, part.value)),
+            lower_is_better: whole.lower_is_better,
+            ..Comparison::default()
+        };
         let mut paired = PairedScores::default();
-        paired.add(pairs, metrics);
+        paired.add(part.items, metrics);
         paired.fill(&mut row, None);
-        (row.a, row.b) = row.paired.as_ref().map(|paired| (paired.a, paired.b)).unzip();
-        row
-    };
-    by_segment(task.pairs.iter().map(|pair| (pair.a, pair))).into_iter().map(part).collect()
+        row.a = row.paired.as_ref().map(|paired| paired.a);
+        row.b = row.paired.as_ref().map(|paired| paired.b);
+        rows.push(row);
+    }
+    rows
 }
 
-/// The pairs of all the tasks under `name`, if every one of them can be paired on `metric` or on its main one.
+/// The pairs of some tasks of the second run, each given with its metric. None unless every one can be paired.
 pub fn pooled(
     runs: [&Run; 2],
     tallies: [&Tally; 2],
     pairing: &Pairing,
-    tasks: &[&str],
-    metric: Option<&str>,
+    tasks: &BTreeMap<&str, &str>,
 ) -> Option<PairedScores> {
-    let wanted: BTreeSet<_> = tasks.iter().collect();
-    let (mut pooled, mut found) = (PairedScores::default(), 0);
-    for task in pairing.tasks.iter().filter(|task| wanted.contains(&task.names[1])) {
-        let own_main = tallies[1].tasks[task.names[1]].metrics.first().map(|main| main.name.as_str());
-        let metrics =
-            shared_metrics(tallies, task.names).into_iter().find(|[_, b]| Some(b.name.as_str()) == metric.or(own_main));
-        pooled.add(&task.pairs, metrics.filter(|metrics| can_pair(runs, tallies, task.names, *metrics))?);
+    let mut pooled = PairedScores::default();
+    let mut found = 0;
+    for task in &pairing.tasks {
+        let Some(wanted) = tasks.get(task.names[1]) else { continue };
+        let metrics = shared_metrics(tallies, task.names).into_iter().find(|[_, b]| b.name == *wanted)?;
+        if !can_pair(runs, tallies, task.names, metrics) {
+            return None;
+        }
+        pooled.add(&task.pairs, metrics);
         found += 1;
     }
-    (found == wanted.len()).then_some(pooled)
-}
-
-fn suites(
-    runs: [&Run; 2],
-    tallies: [&Tally; 2],
-    pairing: &Pairing,
-    of_tasks: &[Comparison],
-    effect: Option<f64>,
-) -> Vec<Comparison> {
-    let mut rows = Vec::new();
-    for name in runs[0].manifest.suites.keys().filter(|name| runs[1].manifest.suites.contains_key(*name)) {
-        let [of_a, of_b] =
-            [0, 1].map(|side| suite::scores(runs[side], tallies[side], &runs[side].manifest.suites, name));
-        let [tasks, tasks_b] = runs.map(|run| suite::leaves(&run.manifest.suites, name));
-        for (at, a) in of_a.iter().enumerate() {
-            let Some(mut row) = headlines([Some(a), of_b.iter().find(|b| b.metric == a.metric)]) else { continue };
-            row.is_main = at == 0;
-            let mut by_cases = row.clone();
-            pooled(runs, tallies, pairing, &tasks, Some(&a.metric))
-                .filter(|_| tasks == tasks_b)
-                .inspect(|pairs| pairs.fill(&mut by_cases, effect));
-            let gives_headlines = |rule: &SuiteRule| {
-                [row.a, row.b].into_iter().enumerate().all(|(side, headline)| {
-                    let member = |task: &str| {
-                        let score = tallies[side].score(task, &a.metric)?;
-                        Some((score.score?, score.cases.size()))
-                    };
-                    let combined = suite::combine(&runs[side].manifest.suites, name, *rule, &member);
-                    headline.zip(combined).is_some_and(|(headline, combined)| is_rounding_of(headline, combined))
-                })
-            };
-            let rule = [SuiteRule::Weighted, SuiteRule::Average, SuiteRule::AverageOfAverages]
-                .into_iter()
-                .find(gives_headlines)
-                .filter(|_| by_cases.paired.is_some());
-            let has_other_cases = BTreeSet::from_iter(&tasks) != BTreeSet::from_iter(&tasks_b)
-                || of_tasks.iter().any(|task| {
-                    (task.only_a.is_some() || task.only_b.is_some()) && tasks.contains(&task.task.as_str())
-                });
-            // Pooling the cases stands for the suite only if the suite is weighted by its cases.
-            if rule == Some(SuiteRule::Weighted) {
-                row = by_cases;
-            } else if has_other_cases {
-                // The gap between the headlines would pass off a change of cases as a gain or a loss.
-                let over_pairs = |of: fn(&Paired) -> f64| {
-                    let member = |task: &str| {
-                        let own = of_tasks.iter().find(|own| own.task == task && own.metric == a.metric)?;
-                        own.paired.as_ref().map(|paired| (of(paired), paired.cases as u64))
-                    };
-                    suite::combine(&runs[0].manifest.suites, name, rule?, &member)
-                };
-                let means = over_pairs(|paired| paired.a).zip(over_pairs(|paired| paired.b));
-                row.paired = by_cases.paired.zip(means).map(|(paired, (a, b))| Paired { a, b, ..paired });
-                (row.difference, row.interval) = (means.map(|(a, b)| b - a), None);
-            }
-            rows.push(row);
-        }
-    }
-    rows
+    if found == tasks.len() { Some(pooled) } else { None }
 }

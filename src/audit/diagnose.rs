@@ -1,17 +1,48 @@
 //! Why two runs differ.
 
-use super::check::faults;
+mod changes;
+mod comparable;
+mod examples;
+mod facts;
+mod faults;
+mod possible;
+#[cfg(test)]
+mod tests;
+
+pub use examples::{Example, Side};
+pub use facts::PairCounts;
+pub(super) use facts::PairFacts;
+pub(super) use faults::shared_cache;
+
+use super::check::Facts;
 use super::compare::{self, Comparison};
-use super::finding::{Class, Finding, classes};
-use super::layers::{self, LayerReport, LayerStatus};
-use super::noise::{self, Noise};
-use super::pairing::{Pair, Pairing};
-use super::tally::{Tally, case_score};
-use super::{explain, suite};
-use crate::evidence::{Case, CaseText, Layer, Metric, Run, Setting};
+use super::finding::{Class, Finding, Found, WhichRun, classes, effect, in_words, names};
+use super::layers::{self, LayerReport};
+use super::noise::Noise;
+use super::tally::Tally;
+use crate::evidence::{Layer, Run, Setting};
+use crate::words::some_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+
+/// The rules that take two runs. Within a class, findings are told in this order.
+const RULES: &[fn(&PairFacts) -> Vec<Found>] = &[
+    faults::shared_cache,
+    faults::headlines_differ,
+    faults::nothing_to_compare,
+    changes::layers_changed,
+    changes::confounded,
+    changes::results_varied,
+    changes::claim_unsupported,
+    possible::indirect_change,
+    possible::outputs_unexplained,
+    possible::template_suspected,
+    possible::unseen_change,
+    possible::circumstances_differ,
+];
+
+/// A fault of one of these classes leaves equal settings unjudged. The first is the gravest.
+const HINDRANCES: [Class; 3] = [Class::Execution, Class::Contract, Class::Evidence];
 
 /// What to take into account beyond the two runs.
 #[derive(Debug, Clone, Default)]
@@ -31,8 +62,9 @@ pub struct DiagnoseOptions<'a> {
 }
 
 /// The first that fits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// A failure of either run prevents a judgment.
     Inconclusive,
@@ -49,7 +81,7 @@ pub enum Verdict {
 impl Verdict {
     /// The name used in results.
     pub fn name(self) -> &'static str {
-        ["inconclusive", "confounded", "changed", "varied", "reproduced"][self as usize]
+        self.into()
     }
 }
 
@@ -77,7 +109,7 @@ pub struct Diagnosis {
     /// What neither run could observe.
     pub unobservable: Vec<String>,
     /// How the cases paired up.
-    pub cases: Counts,
+    pub cases: PairCounts,
     /// Each metric of each task, then of each suite.
     pub scores: Vec<Comparison>,
     /// Each task's main metric by segment.
@@ -85,7 +117,7 @@ pub struct Diagnosis {
     /// Null unless there were trials or repeats to measure it from.
     pub noise: Option<Noise>,
     /// The answer to a claim.
-    pub claim: Option<Claim>,
+    pub claim: Option<Attribution>,
     /// What the evidence shows.
     pub findings: Vec<Finding>,
     /// What the evidence suggests but cannot show.
@@ -96,106 +128,73 @@ pub struct Diagnosis {
     pub examples: Vec<Example>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, JsonSchema)]
-pub struct Counts {
-    pub paired: usize,
-    pub only_a: usize,
-    pub only_b: usize,
-    pub outputs_differ: usize,
-    pub scores_differ: usize,
-    /// Pairs in which both outputs could be read.
-    pub outputs_compared: usize,
-}
-
+/// Whether the evidence supports crediting one layer with the difference.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct Claim {
+pub struct Attribution {
+    /// The layer that was claimed.
     pub layer: Layer,
+    /// Whether the claim stands.
     pub supported: bool,
+    /// Why, or why not.
     pub reason: String,
-}
-
-/// One case in both runs.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct Example {
-    pub task: String,
-    pub case: String,
-    pub input: String,
-    pub a: Side,
-    pub b: Side,
-}
-
-#[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct Side {
-    pub output: Option<String>,
-    /// There was an output, and its text could not be read again.
-    pub is_excerpt: bool,
-    pub target: Option<String>,
-    pub extracted: Option<String>,
-    pub score: Option<f64>,
-    pub truncated: bool,
-    pub error: Option<String>,
 }
 
 /// Says why `b` differs from `a`.
 pub fn diagnose(a: &Run, b: &Run, options: &DiagnoseOptions) -> Diagnosis {
-    let (runs, owned_tallies, pairing) = ([a, b], [Tally::of(a), Tally::of(b)], Pairing::new(a, b));
-    let tallies = owned_tallies.each_ref();
-    let (scores, segments) = compare::scores(runs, tallies, &pairing, options.effect);
-    let (cases, examples) = count_cases(runs, tallies, &pairing, options.examples.unwrap_or(3));
-    let (repeats, notes) = repeats(runs, tallies, &options.noise);
-    let hidden = b.unobservable();
-    let mut diagnosis = Diagnosis {
+    let tallies = [Tally::of(a), Tally::of(b)];
+    let mut facts = PairFacts::of([a, b], tallies.each_ref(), options);
+    let (scores, segments) = compare::scores(facts.runs, facts.tallies, &facts.pairing, options.effect);
+    let mut found = facts.own_faults.clone();
+    for rule in RULES {
+        found.extend(rule(&facts));
+    }
+    let verdict = verdict(&facts, &found);
+    let summary = summary(&facts, verdict, &found);
+    let incomparable = facts.why_incomparable(&options.varying);
+    let claim = options.claim.map(|layer| changes::judge_claim(&facts, layer, &scores));
+    let (findings, suspicions) = in_words(found, &a.name, &b.name);
+    let examples = examples::fetch(&mut facts, options.examples.unwrap_or(3));
+    let mut notes = facts.notes;
+    if a.manifest.test_double || b.manifest.test_double {
+        notes.push("answers from a test double say nothing about a live model".into());
+    }
+    Diagnosis {
         a: a.name.clone(),
         b: b.name.clone(),
-        verdict: Verdict::Inconclusive,
-        summary: String::new(),
-        comparable: false,
-        incomparable: Vec::new(),
-        classes: Vec::new(),
-        possible: Vec::new(),
-        layers: layers::compare(runs, tallies, &pairing),
-        unobservable: a.unobservable().intersection(&hidden).cloned().collect(),
-        noise: noise::measure(runs, &pairing, &repeats),
-        claim: None,
-        findings: Vec::new(),
-        suspicions: Vec::new(),
-        cases,
+        verdict,
+        summary,
+        comparable: incomparable.is_empty(),
+        incomparable,
+        classes: classes(&findings),
+        possible: classes(&suspicions),
+        layers: facts.layers,
+        unobservable: facts.unobservable,
+        cases: facts.cases,
         scores,
         segments,
+        noise: facts.noise,
+        claim,
+        findings,
+        suspicions,
         notes,
         examples,
-    };
-    diagnosis.promote_circumstances(runs, options.strict);
-    let [of_a, of_b] =
-        [0, 1].map(|side| faults(runs[side], tallies[side], &suite::all_scores(runs[side], tallies[side])));
-    diagnosis.add_faults(of_a, of_b);
-    explain::add_pair_faults(&mut diagnosis, runs, &pairing);
-    let is_incomplete = (0..2).any(|side| !runs[side].is_finished() || tallies[side].total().unscored() > 0);
-    diagnosis.verdict = diagnosis.judge(is_incomplete);
-    diagnosis.incomparable = diagnosis.breaches(runs, tallies, &pairing, &options.varying);
-    diagnosis.comparable = diagnosis.incomparable.is_empty();
-    explain::explain(&mut diagnosis, runs, &pairing, options.claim);
-    diagnosis.findings.sort_by_key(|finding| finding.class);
-    diagnosis.classes = classes(&diagnosis.findings);
-    diagnosis.possible = classes(&diagnosis.suspicions);
-    diagnosis
+    }
 }
 
 impl Diagnosis {
     /// The layers that changed.
     pub fn changed_layers(&self) -> Vec<Layer> {
-        self.layers.iter().filter(|report| report.status == LayerStatus::Changed).map(|report| report.layer).collect()
-    }
-
-    pub(super) fn results_differ(&self) -> bool {
-        self.cases.outputs_differ + self.cases.scores_differ > 0
+        layers::changed(&self.layers).map(|report| report.layer).collect()
     }
 
     /// The same diagnosis without any case's text, any prompt, or any local path: what a ledger may keep.
     pub(crate) fn without_text(&self, [a, b]: [&str; 2]) -> Self {
         let mut stored = Self { a: a.into(), b: b.into(), examples: Vec::new(), segments: Vec::new(), ..self.clone() };
-        // The commands name the runs as they were typed, which may be as paths.
-        stored.findings.iter_mut().chain(&mut stored.suspicions).for_each(|finding| finding.next.clear());
+        for finding in stored.findings.iter_mut().chain(&mut stored.suspicions) {
+            // The commands name the runs as they were typed, which may be as paths.
+            finding.next.clear();
+            finding.case = None;
+        }
         for report in &mut stored.layers {
             for change in report.changes.iter_mut().chain(&mut report.follow_on).chain(&mut report.circumstances) {
                 for value in [&mut change.a, &mut change.b] {
@@ -208,180 +207,59 @@ impl Diagnosis {
         }
         stored
     }
+}
 
-    /// Circumstances count as a change when asked, or when nothing else can explain a difference beyond noise.
-    fn promote_circumstances(&mut self, runs: [&Run; 2], strict: bool) {
-        // A replay has another harness and often another address by its nature, so neither points to a cause.
-        // Whatever stands behind that address may differ too, so no other circumstance can be blamed either.
-        let is_resent = runs.into_iter().any(is_sent_by_evl)
-            && self.layers[Layer::Runtime as usize]
-                .circumstances
-                .iter()
-                .any(|change| ["harness_version", "endpoint"].contains(&change.field.as_str()));
-        let is_unexplained =
-            !is_resent && self.changed_layers().is_empty() && self.noise.as_ref().is_some_and(|noise| noise.exceeded);
-        let runtime = &mut self.layers[Layer::Runtime as usize];
-        // More trials cannot make any one trial come out otherwise.
-        let promoted =
-            runtime.circumstances.extract_if(.., |change| strict || (is_unexplained && change.field != "trials"));
-        runtime.changes.extend(promoted);
-        if !runtime.changes.is_empty() {
-            runtime.status = LayerStatus::Changed;
+/// The faults that each run shows on its own. One that both show alike is told once.
+fn own_faults(runs: [&Run; 2], tallies: [&Tally; 2]) -> Vec<Found> {
+    let faults = |run, tally| Facts::of(run, tally).apply_rules().into_iter().filter(Found::is_fault);
+    let mut of_b: Vec<_> = faults(runs[1], tallies[1]).collect();
+    let mut all = Vec::new();
+    for found in faults(runs[0], tallies[0]) {
+        let mut side = WhichRun::A;
+        if let Some(twin) = of_b.iter().position(|other| other.is_like(&found)) {
+            of_b.remove(twin);
+            side = WhichRun::Both;
         }
+        all.push(Found { side: Some(side), ..found });
     }
+    all.extend(of_b.into_iter().map(|found| Found { side: Some(WhichRun::B), ..found }));
+    all
+}
 
-    fn add_faults(&mut self, of_a: Vec<Finding>, mut of_b: Vec<Finding>) {
-        let named = |who: &str, finding: Finding| Finding { message: format!("{who}: {}", finding.message), ..finding };
-        for finding in of_a {
-            let twin = of_b.iter().position(|other| other.message == finding.message).map(|at| of_b.remove(at));
-            self.findings.push(named(if twin.is_some() { "both runs" } else { "A" }, finding));
-        }
-        self.findings.extend(of_b.into_iter().map(|finding| named("B", finding)));
+/// The gravest fault that stands in the way of a judgment.
+fn hindrance(found: &[Found]) -> Option<&Found> {
+    HINDRANCES.into_iter().find_map(|class| found.iter().find(|found| found.is_fault() && found.class() == class))
+}
+
+fn verdict(facts: &PairFacts, found: &[Found]) -> Verdict {
+    if facts.is_incomplete() {
+        return Verdict::Inconclusive;
     }
-
-    fn judge(&self, is_incomplete: bool) -> Verdict {
-        let is_hindered = self
-            .findings
-            .iter()
-            .any(|finding| matches!(finding.class, Class::Execution | Class::Contract | Class::Evidence));
-        match self.changed_layers().len() {
-            _ if is_incomplete => Verdict::Inconclusive,
-            0 if is_hindered => Verdict::Inconclusive,
-            0 if self.results_differ() => Verdict::Varied,
-            0 => Verdict::Reproduced,
-            1 => Verdict::Changed,
-            _ => Verdict::Confounded,
-        }
-    }
-
-    /// The ways in which the pair breaks a baseline's contract.
-    fn breaches(&self, runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing, varying: &[Layer]) -> Vec<String> {
-        let may_vary = |layer: Layer| if varying.is_empty() { layer == Layer::Model } else { varying.contains(&layer) };
-        let fixed = self.layers.iter().filter(|report| !may_vary(report.layer));
-        let changed: BTreeSet<_> =
-            fixed.flat_map(|report| report.changes.iter().map(|change| (report.layer, &change.field))).collect();
-        let mut breaches: Vec<_> =
-            changed.into_iter().map(|(layer, field)| format!("{layer}.{field} changed")).collect();
-        let totals = tallies.map(Tally::total);
-        let is_unverified = |task: &super::pairing::TaskPairs| {
-            let [a, b] =
-                [0, 1].map(|side| runs[side].profile.tasks.get(task.names[side]).and_then(|profile| profile.ids));
-            (a.is_none() || a != b)
-                && task
-                    .pairs
-                    .iter()
-                    .any(|pair| pair.is_same_case().is_none() && (pair.a.absence.is_some() || pair.b.absence.is_some()))
-        };
-        for (is_broken, breach) in [
-            (runs.iter().any(|run| !run.is_finished()), "a run is unfinished"),
-            (totals.iter().any(|total| total.unscored() > 0), "planned cases have no score"),
-            (
-                self.cases.paired == 0 || totals.iter().any(|total| total.unlogged + total.unreadable > 0),
-                "the cases behind the scores are not all at hand",
-            ),
-            (self.cases.only_a + self.cases.only_b > 0, "the runs scored different cases"),
-            (
-                pairing.pairs().any(|(_, pair)| pair.is_same_case() == Some(false)) && may_vary(Layer::Task),
-                "cases were edited",
-            ),
-            (pairing.tasks.iter().any(is_unverified), "cases that cannot be read may differ"),
-            (runs[0].manifest.test_double != runs[1].manifest.test_double, "one run used a test double"),
-        ] {
-            breaches.extend(is_broken.then(|| breach.to_owned()));
-        }
-        breaches
+    match facts.changed.len() {
+        0 if hindrance(found).is_some() => Verdict::Inconclusive,
+        0 if facts.results_differ() => Verdict::Varied,
+        0 => Verdict::Reproduced,
+        1 => Verdict::Changed,
+        _ => Verdict::Confounded,
     }
 }
 
-fn is_sent_by_evl(run: &Run) -> bool {
-    let harness = run.manifest.settings.circumstances.get("harness_version");
-    harness.and_then(Setting::as_str).is_some_and(|version| version.starts_with("evl-"))
-}
-
-/// Pairs each noise run with the run that it repeats. One that repeats neither is left out, with a note.
-fn repeats<'a>(runs: [&'a Run; 2], tallies: [&Tally; 2], noise: &[&'a Run]) -> (Vec<Pairing<'a>>, Vec<String>) {
-    let (mut pairings, mut notes) = (Vec::new(), Vec::new());
-    for repeat in noise {
-        let tally = Tally::of(repeat);
-        let repeated = (0..2).map(|side| (side, Pairing::new(runs[side], repeat))).find(|(side, pairing)| {
-            layers::compare([runs[*side], repeat], [tallies[*side], &tally], pairing)
-                .iter()
-                .all(|report| report.status != LayerStatus::Changed)
-        });
-        match repeated {
-            _ if runs.iter().any(|run| run.name == repeat.name) => {
-                notes.push(format!("{} is one of the two runs, so it measures no noise", repeat.name))
-            }
-            Some((_, pairing)) => pairings.push(pairing),
-            None => {
-                notes.push(format!("{} has the configuration of neither run, so it measures no noise", repeat.name))
-            }
+fn summary(facts: &PairFacts, verdict: Verdict, found: &[Found]) -> String {
+    let effect = effect(&facts.cases, facts.has_scores);
+    let changed = names(&facts.changed);
+    match verdict {
+        Verdict::Inconclusive => {
+            let obstacle = hindrance(found).map_or("A run is incomplete".into(), Found::message);
+            format!("The runs cannot be judged. {obstacle}.")
         }
-    }
-    (pairings, notes)
-}
-
-fn count_cases(runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing, wanted: usize) -> (Counts, Vec<Example>) {
-    let lone = |side: usize| {
-        let in_lone_tasks = pairing.lone_tasks[side].iter().map(|task| runs[side].cases(task).len());
-        pairing.tasks.iter().map(|task| task.only[side].len()).chain(in_lone_tasks).sum()
-    };
-    let (mut counts, mut differing) = (Counts { only_a: lone(0), only_b: lone(1), ..Counts::default() }, Vec::new());
-    for task in &pairing.tasks {
-        let metrics = compare::shared_metrics(tallies, task.names);
-        for pair in &task.pairs {
-            let moved = metrics.iter().find(|[a, b]| {
-                case_score(pair.a, a).zip(case_score(pair.b, b)).is_some_and(|(a, b)| (a - b).abs() > 1e-9)
-            });
-            let outputs_differ = pair.outputs_differ();
-            counts.paired += 1;
-            counts.outputs_compared += usize::from(outputs_differ.is_some());
-            counts.outputs_differ += usize::from(outputs_differ == Some(true));
-            counts.scores_differ += usize::from(moved.is_some());
-            if moved.is_some() || outputs_differ == Some(true) || pair.a.has_error() != pair.b.has_error() {
-                let is_cut = pair.a.text.is_none() || pair.b.text.is_none();
-                differing.push(((moved.is_none(), is_cut), task.names, *pair, moved.or(metrics.first()).copied()));
-            }
+        Verdict::Confounded => {
+            format!("{} layers changed ({changed}), so none gets the credit; {effect}.", facts.changed.len())
         }
-    }
-    differing.sort_by_key(|(rank, ..)| *rank);
-    differing.truncate(wanted);
-    let of_a: Vec<_> = differing.iter().map(|(_, names, pair, _)| (names[0], pair.a)).collect();
-    let of_b: Vec<_> = differing.iter().map(|(_, names, pair, _)| (names[1], pair.b)).collect();
-    // A source that can no longer be read costs the examples their words, and changes no verdict.
-    let texts_a = runs[0].texts(&of_a).unwrap_or_else(|_| vec![CaseText::default(); of_a.len()]);
-    let texts_b = runs[1].texts(&of_b).unwrap_or_else(|_| vec![CaseText::default(); of_b.len()]);
-    let mut examples = Vec::new();
-    for ((_, names, pair, metrics), (a, b)) in differing.into_iter().zip(texts_a.iter().zip(&texts_b)) {
-        examples.push(example(names[0], pair, [a, b], metrics));
-    }
-    (counts, examples)
-}
-
-fn example(task: &str, pair: Pair, [text_a, text_b]: [&CaseText; 2], metrics: Option<[&Metric; 2]>) -> Example {
-    let side = |case: &Case, text: &CaseText, other: &Case, metric: Option<&Metric>| {
-        // With several trials, the one to show is one that the other run never gave.
-        let is_new = |trial: &&crate::evidence::Trial| {
-            !other.outputs().any(|output| Some(output.digest) == trial.output.map(|own| own.digest))
-        };
-        let trial = case.trials.iter().find(is_new).or(case.trials.first());
-        let said = trial.and_then(|trial| text.trial(trial.number));
-        let output = said.and_then(|said| said.output.clone());
-        Side {
-            is_excerpt: output.is_none() && trial.is_some_and(|trial| trial.output.is_some()),
-            output,
-            target: text.asked.target.as_deref().map(Into::into),
-            extracted: said.zip(metric).and_then(|(said, metric)| said.grade(&metric.name)?.extracted.clone()),
-            score: metric.and_then(|metric| case_score(case, metric)),
-            truncated: trial.is_some_and(|trial| trial.is_truncated()),
-            error: trial.and_then(|trial| trial.error_class.as_deref().map(Into::into)),
+        Verdict::Changed => {
+            let fields = some_of(layers::changed(&facts.layers).flat_map(LayerReport::changed_fields));
+            format!("One layer changed, {changed} ({fields}); {effect}.")
         }
-    };
-    Example {
-        task: task.into(),
-        case: pair.a.id.clone(),
-        input: if pair.a.content.is_some() { text_a } else { text_b }.asked.shown().into(),
-        a: side(pair.a, text_a, pair.b, metrics.map(|[a, _]| a)),
-        b: side(pair.b, text_b, pair.a, metrics.map(|[_, b]| b)),
+        Verdict::Varied => format!("No recorded layer changed, yet {effect}."),
+        Verdict::Reproduced => format!("No recorded layer changed, and {effect}."),
     }
 }

@@ -3,7 +3,7 @@
 mod margin;
 
 use super::compare::Comparison;
-use super::finding::Class;
+use super::finding::{Class, Code};
 use super::rules::{Limit, Rules, TaskRule};
 use super::stats::Interval;
 use super::suite::{self, Suites};
@@ -158,7 +158,7 @@ impl Gate<'_> {
             .hint("name the tasks that you mean, or define a suite over them in a rules file"));
         }
         let scores = match (self.suites.get(name), self.tally.tasks.get(name)) {
-            (Some(_), _) => suite::scores(self.run, &self.tally_on(metric, name), &self.suites, name),
+            (Some(_), _) => suite::scores(self.run, &self.tally, &self.suites, name, metric),
             (None, Some(task)) => task.scores.clone(),
             (None, None) => {
                 let known: Vec<_> = self.tally.tasks.keys().chain(self.suites.keys()).map(String::as_str).collect();
@@ -193,18 +193,6 @@ impl Gate<'_> {
             None => Err(format!("{name} has no finite {}", chosen.metric)),
             Some(_) => Ok(chosen.clone()),
         })
-    }
-
-    /// A tally of the tasks under `name` in which `metric`, if given, is each one's only score.
-    fn tally_on(&self, metric: Option<&str>, name: &str) -> Tally {
-        let leaves =
-            suite::leaves(&self.suites, name).into_iter().filter_map(|task| self.tally.tasks.get_key_value(task));
-        let narrowed = |(task, all): (&String, &super::tally::TaskTally)| {
-            let mut narrowed = all.clone();
-            narrowed.scores.retain(|score| metric.is_none_or(|wanted| is_called(&score.metric, wanted)));
-            (task.clone(), narrowed)
-        };
-        Tally { tasks: leaves.map(narrowed).collect() }
     }
 
     fn bounds(&self, score: &Score) -> Option<Interval> {
@@ -315,11 +303,28 @@ impl Gate<'_> {
         // Errors and gaps are judged task by task, against the rules' own limits.
         let gated: Vec<_> =
             configured.iter().flat_map(|(name, _)| suite::leaves(&self.suites, name)).map(str::to_owned).collect();
-        for finding in super::check::integrity(run, &self.tally, &gated) {
+        let found =
+            super::check::Facts::within(run, &self.tally, |task| gated.iter().any(|own| own == task)).apply_rules();
+        use Code::*;
+        for finding in found.into_iter().filter(|found| {
+            matches!(
+                found.code(),
+                SettingNotApplied
+                    | SettingChanged
+                    | LogIdentity
+                    | LogExecution
+                    | LogContract
+                    | LogEvidence
+                    | ErrorCountedAsSuccess
+                    | TrialsMissing
+                    | RecordedTwice
+                    | GradeContradicts
+            )
+        }) {
             self.record(
                 "run",
-                if finding.class == Class::Contract { Outcome::Fail } else { Outcome::Inconclusive },
-                finding.message,
+                if finding.class() == Class::Contract { Outcome::Fail } else { Outcome::Inconclusive },
+                finding.message(),
             );
         }
     }

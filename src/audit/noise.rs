@@ -25,9 +25,14 @@ pub fn measure(runs: [&Run; 2], pairing: &Pairing, repeats: &[Pairing]) -> Optio
     let within = runs.iter().flat_map(|run| run.all_cases()).filter_map(|(_, case)| disagreement(case, case));
     let across =
         |pairing: &Pairing| pairing.pairs().filter_map(|(_, pair)| disagreement(pair.a, pair.b)).collect::<Vec<_>>();
-    let (floor, between): (Vec<_>, _) = (within.chain(repeats.iter().flat_map(across)).collect(), across(pairing));
-    let mean = |shares: &[f64]| (!shares.is_empty()).then(|| shares.iter().sum::<f64>() / shares.len() as f64);
-    let (share, between_runs) = mean(&floor).zip(mean(&between))?;
+    let floor: Vec<_> = within.chain(repeats.iter().flat_map(across)).collect();
+    let between = across(pairing);
+    if floor.is_empty() || between.is_empty() {
+        return None;
+    }
+    let mean = |shares: &[f64]| shares.iter().sum::<f64>() / shares.len() as f64;
+    let share = mean(&floor);
+    let between_runs = mean(&between);
     let exceeded = stats::wilson(between_runs, between.len() as f64)[0] > stats::wilson(share, floor.len() as f64)[1];
     Some(Noise { share, cases: floor.len(), between_runs, exceeded })
 }
@@ -42,11 +47,14 @@ fn disagreement(a: &Case, b: &Case) -> Option<f64> {
     if is_itself && a.trials.len() < 2 {
         return None;
     }
-    let (ours, theirs) = (outputs(a), outputs(b));
+    let ours = outputs(a);
+    let theirs = outputs(b);
     let mut times = HashMap::<_, usize>::new();
-    theirs.iter().for_each(|output| *times.entry(output).or_default() += 1);
-    let own = if is_itself { ours.len() } else { 0 };
-    let (equal, all) =
-        (ours.iter().filter_map(|output| times.get(output)).sum::<usize>() - own, ours.len() * theirs.len() - own);
-    (all > 0).then(|| 1.0 - equal as f64 / all as f64)
+    for output in &theirs {
+        *times.entry(output).or_default() += 1;
+    }
+    let pairs_with_itself = if is_itself { ours.len() } else { 0 };
+    let equal = ours.iter().filter_map(|output| times.get(output)).sum::<usize>() - pairs_with_itself;
+    let all = ours.len() * theirs.len() - pairs_with_itself;
+    if all > 0 { Some(1.0 - equal as f64 / all as f64) } else { None }
 }

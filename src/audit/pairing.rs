@@ -1,7 +1,7 @@
 //! Matches the cases of two runs: by content, then by a real id, then by position.
 
 use crate::evidence::{Case, Content, Run};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 
 /// One case as two runs have it.
@@ -29,6 +29,11 @@ impl<'a> Pair<'a> {
         self.a.content.as_deref().zip(self.b.content.as_deref())
     }
 
+    /// Whether some record of either side is locked, withheld or erased.
+    pub fn has_absence(&self) -> bool {
+        self.a.absence.is_some() || self.b.absence.is_some()
+    }
+
     /// None where either side's content cannot be read.
     pub fn is_same_case(&self) -> Option<bool> {
         let (a, b) = self.contents()?;
@@ -40,10 +45,10 @@ impl<'a> Pair<'a> {
 
     /// Whether the sets of outputs differ. None where either side has none to compare.
     pub fn outputs_differ(&self) -> Option<bool> {
-        let digests =
-            |case: &Case| case.outputs().map(|output| output.digest).collect::<std::collections::BTreeSet<_>>();
-        let (a, b) = (digests(self.a), digests(self.b));
-        (!a.is_empty() && !b.is_empty()).then_some(a != b)
+        let digests = |case: &Case| case.outputs().map(|output| output.digest).collect::<BTreeSet<_>>();
+        let a = digests(self.a);
+        let b = digests(self.b);
+        if a.is_empty() || b.is_empty() { None } else { Some(a != b) }
     }
 }
 
@@ -77,10 +82,9 @@ impl<'a> TaskPairs<'a> {
         let has_real_ids = only.iter().all(|cases| !is_numbered_in_order(cases));
         let mut task = Self { names, pairs: Vec::new(), only };
         // Duplicates go together by id where they can, and otherwise in order.
-        task.pair_by(|case| {
-            Some((case.content.as_ref()?.digest(), case.native_id.as_ref().unwrap_or(&case.id)))
-                .filter(|_| has_real_ids)
-        });
+        if has_real_ids {
+            task.pair_by(|case| Some((case.content.as_ref()?.digest(), case.native_id.as_ref().unwrap_or(&case.id))));
+        }
         task.pair_by(|case| Some(case.content.as_ref()?.digest()));
         task.pair_by(|case| case.content.as_ref()?.question);
         task.pair_by(|case| case.content.as_ref()?.document);
@@ -105,7 +109,9 @@ impl<'a> TaskPairs<'a> {
         }
         let mut waiting = HashMap::<K, VecDeque<usize>>::new();
         for (at, case) in left_b.iter().enumerate() {
-            key(case).into_iter().for_each(|key| waiting.entry(key).or_default().push_back(at));
+            if let Some(key) = key(case) {
+                waiting.entry(key).or_default().push_back(at);
+            }
         }
         let mut is_taken = vec![false; left_b.len()];
         left_a.retain(|a| {

@@ -7,6 +7,7 @@ const Z: f64 = 1.959_963_984_540_054;
 /// The normal quantiles for a two-sided 5% level and for 80% power, added.
 const Z_POWER: f64 = 2.801_585_218_112_968;
 
+/// The lower end and the upper end.
 pub type Interval = [f64; 2];
 
 /// The values of independent cases, or of cases in clusters.
@@ -24,7 +25,8 @@ impl Sample {
         match cluster {
             Some(name) => {
                 let (sum, size) = self.clusters.entry(name.into()).or_default();
-                (*sum, *size) = (*sum + value, *size + 1.0);
+                *sum += value;
+                *size += 1.0;
             }
             None => self.loners.push(value),
         }
@@ -67,7 +69,8 @@ impl Sample {
     /// The number of independent cases that would carry as much information.
     fn effective_size(&self) -> Option<f64> {
         let Some(clusters) = self.cluster_count() else { return Some(self.n()).filter(|&n| n > 0.0) };
-        let (clustered, plain) = (self.stderr()?.powi(2), self.squares() / self.n() / (self.n() - 1.0));
+        let clustered = self.stderr()?.powi(2);
+        let plain = self.squares() / self.n() / (self.n() - 1.0);
         Some(if plain > 0.0 { self.n() / (clustered / plain).max(1.0) } else { clusters as f64 })
     }
 
@@ -83,29 +86,34 @@ impl Sample {
     /// The interval for the mean of scores: Wilson's when they are all 0 or 1.
     pub fn interval(&self) -> Option<Interval> {
         let is_binary = self.values.iter().all(|&value| value == 0.0 || value == 1.0);
-        match is_binary && self.cluster_count().is_none() {
-            true => Some(wilson(self.mean()?, self.n())),
-            false => self.bounded(range_of(self.values.iter().copied())),
+        if is_binary && self.cluster_count().is_none() {
+            return Some(wilson(self.mean()?, self.n()));
         }
+        self.bounded(range_of(self.values.iter().copied()))
     }
 
     /// The interval for the mean of paired differences of scores that span `range`: Tango's for pass/fail.
     pub fn paired_interval(&self, range: Interval, is_binary: bool) -> Option<Interval> {
-        let width = range[1] - range[0];
-        match is_binary && self.cluster_count().is_none() {
-            true => self.mean().map(|_| tango(self.flips().0 as f64, self.flips().1 as f64, self.n())),
-            false => self.bounded([-width, width]),
+        if is_binary && self.cluster_count().is_none() && !self.values.is_empty() {
+            let (gained, lost) = self.flips();
+            return Some(tango(gained as f64, lost as f64, self.n()));
         }
+        let width = range[1] - range[0];
+        self.bounded([-width, width])
     }
 
     /// On each side, the wider of the t interval and a score interval that lets unseen cases lie at the bound.
     /// The second is Wilson's for two-valued data, and keeps a small sample with no spread from looking exact.
     fn bounded(&self, [low, high]: Interval) -> Option<Interval> {
-        let (mean, size, quantile) = (self.mean()?, self.effective_size()?, self.quantile()?);
-        let (variance, z2) =
-            (self.squares() / self.n(), if self.cluster_count().is_some() { quantile * quantile } else { Z * Z });
+        let mean = self.mean()?;
+        let size = self.effective_size()?;
+        let quantile = self.quantile()?;
+        let variance = self.squares() / self.n();
+        let z2 = if self.cluster_count().is_some() { quantile * quantile } else { Z * Z };
         let reach = |room: f64| {
-            let (a, b, c) = ((size + z2) * room * room, z2 * (variance - room * room), -z2 * variance);
+            let a = (size + z2) * room * room;
+            let b = z2 * (variance - room * room);
+            let c = -z2 * variance;
             let unseen_share = if a > 0.0 { ((b * b - 4.0 * a * c).sqrt() - b) / (2.0 * a) } else { 0.0 };
             (unseen_share * room).max(quantile * self.stderr().unwrap_or(0.0)).min(room)
         };
@@ -120,7 +128,8 @@ impl Sample {
 
     /// The two-sided p-value of the t test that the mean is zero.
     pub fn p_value(&self) -> Option<f64> {
-        let (mean, stderr) = (self.mean()?, self.stderr()?);
+        let mean = self.mean()?;
+        let stderr = self.stderr()?;
         // With no spread the t test claims certainty, and the sign test is all that the data allow.
         Some(if stderr > 1e-12 {
             2.0 * self.student()?.sf(mean.abs() / stderr)
@@ -167,7 +176,11 @@ pub fn tango(gained: f64, lost: f64, n: f64) -> Interval {
         let mut inside = (gained - lost) / n;
         for _ in 0..60 {
             let middle = f64::midpoint(inside, outside);
-            *(if is_plausible(middle) { &mut inside } else { &mut outside }) = middle;
+            if is_plausible(middle) {
+                inside = middle;
+            } else {
+                outside = middle;
+            }
         }
         inside
     })
@@ -192,7 +205,8 @@ pub fn cases_needed(case_variance: f64, effect: f64) -> u64 {
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
     let mut order: Vec<_> = (0..p_values.len()).collect();
     order.sort_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
-    let (mut adjusted, mut highest) = (p_values.to_vec(), 0.0_f64);
+    let mut adjusted = p_values.to_vec();
+    let mut highest = 0.0_f64;
     for (rank, at) in order.into_iter().enumerate() {
         highest = highest.max((p_values[at] * (p_values.len() - rank) as f64).min(1.0));
         adjusted[at] = highest;
@@ -212,7 +226,9 @@ mod tests {
 
     fn sample(values: &[f64], cluster_size: usize) -> Sample {
         let mut sample = Sample::default();
-        values.iter().enumerate().for_each(|(at, value)| sample.push(*value, Some(&(at / cluster_size).to_string())));
+        for (at, value) in values.iter().enumerate() {
+            sample.push(*value, Some(&(at / cluster_size).to_string()));
+        }
         sample
     }
 

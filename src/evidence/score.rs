@@ -84,6 +84,16 @@ impl Metric {
     pub fn named(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
+
+    /// The form in which names are compared. A name may be written `name,filter`, and the filter `none` is no filter.
+    pub fn plain_name(name: &str) -> &str {
+        name.trim_end_matches(",none")
+    }
+
+    /// A metric answers to its full name, and to the part before its filter. It never answers to a substring.
+    pub fn answers_to(name: &str, wanted: &str) -> bool {
+        name == wanted || name.split_once(',').is_some_and(|(unfiltered, _)| unfiltered == wanted)
+    }
 }
 
 /// From the scores of cases to the score of a task.

@@ -1,7 +1,7 @@
 //! Whether a run is no worse than its baseline, by a margin.
 
 use super::{Gate, GatedTask, Outcome, Reference};
-use crate::audit::check::faults;
+use crate::audit::check::Facts;
 use crate::audit::compare::{self, Comparison};
 use crate::audit::diagnose::{DiagnoseOptions, diagnose};
 use crate::audit::finding::Class;
@@ -28,13 +28,11 @@ impl Gate<'_> {
             &DiagnoseOptions { varying: rule.varying.clone(), examples: Some(0), ..Default::default() },
         );
         let (own_tally, pairing) = (Tally::of(baseline.run), Pairing::new(runs[0], runs[1]));
-        let unsound = faults(baseline.run, &own_tally, &suite::all_scores(baseline.run, &own_tally))
+        let unsound = Facts::of(baseline.run, &own_tally)
+            .apply_rules()
             .into_iter()
-            .filter(|f| matches!(f.class, Class::Execution | Class::Contract));
-        let shared_cache = diagnosis
-            .findings
-            .iter()
-            .filter(|finding| finding.class == Class::Execution && finding.message.starts_with("the runs"));
+            .filter(|f| f.is_fault() && matches!(f.class(), Class::Execution | Class::Contract));
+        let shared_cache = diagnosis.findings.iter().filter(|finding| finding.code == crate::audit::Code::SharedCache);
         let mut objections = baseline.objections.clone();
         objections.extend(
             (!diagnosis.comparable)
@@ -42,7 +40,7 @@ impl Gate<'_> {
         );
         objections.extend(
             unsound
-                .map(|finding| format!("in the baseline, {}", finding.message))
+                .map(|finding| format!("in the baseline, {}", finding.message()))
                 .chain(shared_cache.map(|finding| finding.message.clone())),
         );
         if !objections.is_empty() {
@@ -61,8 +59,21 @@ impl Gate<'_> {
                 metric: task.metric.clone().unwrap_or_default(),
                 ..Comparison::default()
             };
-            compare::pooled(runs, [&own_tally, &self.tally], &pairing, &leaves, metric)
-                .inspect(|pairs| pairs.fill(&mut row, Some(margin)));
+            compare::pooled(
+                runs,
+                [&own_tally, &self.tally],
+                &pairing,
+                &leaves
+                    .iter()
+                    .filter_map(|leaf| {
+                        Some((
+                            *leaf,
+                            metric.or(self.tally.tasks.get(*leaf)?.metrics.first().map(|main| main.name.as_str()))?,
+                        ))
+                    })
+                    .collect(),
+            )
+            .inspect(|pairs| pairs.fill(&mut row, Some(margin)));
             if margin >= 1.0
                 && row
                     .paired

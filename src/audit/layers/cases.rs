@@ -1,188 +1,213 @@
 //! Changes that only the cases show: an edited row, reordered examples, a score changed by hand.
 
-use super::{Change, Differences};
+use super::{Change, Differences, PairPlace};
 use crate::audit::pairing::{Pair, TaskPairs};
-use crate::audit::tally::Tally;
-use crate::evidence::{Case, Content, Digest, Layer, Run, Setting};
+use crate::audit::tally::{Coverage, Tally};
+use crate::evidence::{Case, Content, Digest, Layer, Metric, Run, Setting, TaskProfile};
 use crate::words::some_of;
+use std::collections::BTreeSet;
 
-pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, found: &mut Differences) {
-    let coverage = [0, 1].map(|side| tallies[side].tasks[task.names[side]].coverage);
-    let is_whole = [0, 1].map(|side| {
-        let rows = runs[side].cases(task.names[side]).len() as u64;
-        rows > 0
-            && coverage[side]
-                .planned
-                .map_or(runs[side].is_finished() && coverage[side].unlogged == 0, |planned| rows >= planned)
-    });
-    let profiles = [0, 1].map(|side| runs[side].profile.tasks.get(task.names[side]));
-    // The digests of whole sets speak where the text is locked or erased.
-    let sets = |of: fn(&crate::evidence::TaskProfile) -> Option<Digest>| {
-        let is_one_format = runs[0].manifest.format == runs[1].manifest.format;
-        profiles[0].and_then(of).zip(profiles[1].and_then(of)).filter(|_| is_whole == [true, true] && is_one_format)
-    };
-    let (case_sets, prompt_sets) = (sets(|profile| profile.cases), sets(|profile| profile.prompts));
-    let are_same_cases = case_sets.is_some_and(|(a, b)| a == b);
+type Part = fn(&Content) -> Option<Digest>;
 
-    let before = found.changes.len();
-    if !are_same_cases {
-        membership(task, coverage.map(|coverage| coverage.planned), is_whole, found);
-        edits(task, found);
-    }
-    let has_unread = task.pairs.iter().any(|pair| pair.is_same_case().is_none());
-    if let Some((a, b)) = case_sets.filter(|(a, b)| a != b && has_unread && found.changes.len() == before) {
-        found.changes.push((Layer::Task, Change::new("content", Setting::Concealed(a), Setting::Concealed(b))));
-    }
-    if are_same_cases || task.pairs.iter().any(|pair| pair.is_same_case().is_some()) {
-        found.compared.insert(Layer::Task);
-    }
-    if are_same_cases || (is_whole == [true, true] && !has_unread && found.changes.len() == before) {
-        found.settled.insert(Layer::Task);
-    }
+/// The parts of what was sent, each under its field in the messages layer.
+pub(super) const PROMPT_PARTS: [(&str, Part); 3] = [
+    ("system", |content| content.system),
+    ("examples", |content| content.examples),
+    ("prompt", |content| content.prompt),
+];
 
-    let before = found.changes.len();
-    let compared = prompts(task, found);
-    match prompt_sets.filter(|_| are_same_cases && compared < task.pairs.len().max(1)) {
-        Some((a, b))
-            if a != b && found.changes.len() == before && coverage.iter().all(|coverage| coverage.errored == 0) =>
-        {
-            let change =
-                Change { cases: Some(0), ..Change::new("prompt", Setting::Concealed(a), Setting::Concealed(b)) };
-            found.changes.push((Layer::Messages, change));
+/// One task of two runs.
+struct Task<'a> {
+    runs: [&'a Run; 2],
+    task: &'a TaskPairs<'a>,
+    /// Its place in the pairing.
+    place: usize,
+    coverage: [Coverage; 2],
+    /// Whether each run has a row for every case.
+    is_whole: [bool; 2],
+}
+
+pub(super) fn compare(runs: [&Run; 2], tallies: [&Tally; 2], task: &TaskPairs, place: usize, found: &mut Differences) {
+    let tallies = [0, 1].map(|side| &tallies[side].tasks[task.names[side]]);
+    let coverage = tallies.map(|tally| tally.coverage);
+    let is_whole = [0, 1].map(|side| has_every_row(runs[side], task.names[side], coverage[side]));
+    let task = Task { runs, task, place, coverage, is_whole };
+    task.cases(found);
+    task.prompts(found);
+    task.grading(tallies.map(|tally| tally.metrics.as_slice()), found);
+}
+
+fn has_every_row(run: &Run, task: &str, coverage: Coverage) -> bool {
+    let rows = run.cases(task).len() as u64;
+    match coverage.planned {
+        Some(planned) => rows >= planned.max(1),
+        None => rows > 0 && run.is_finished() && coverage.unlogged == 0,
+    }
+}
+
+impl Task<'_> {
+    /// The digests of whole sets, which speak where the text is locked or erased.
+    fn sets(&self, of: fn(&TaskProfile) -> Option<Digest>) -> Option<(Digest, Digest)> {
+        if self.is_whole != [true, true] || self.runs[0].manifest.format != self.runs[1].manifest.format {
+            return None;
         }
-        Some((a, b)) if a == b => {
-            found.compared.insert(Layer::Messages);
-            found.settled.insert(Layer::Messages);
-        }
-        _ if compared > 0 && compared == task.pairs.len() && found.changes.len() == before => {
-            found.settled.insert(Layer::Messages);
-        }
-        _ => {}
+        let digest = |side: usize| self.runs[side].profile.tasks.get(self.task.names[side]).and_then(of);
+        digest(0).zip(digest(1))
     }
 
-    if task.pairs.windows(2).any(|pairs| pairs[0].b.position > pairs[1].b.position) {
-        found.circumstances.push(Change::new("case_order", "original", "different"));
+    fn has_same_cases(&self) -> bool {
+        self.sets(|profile| profile.cases).is_some_and(|(a, b)| a == b)
     }
-    let edited = |case: &Case| {
-        case.trials.iter().flat_map(|trial| &trial.grades).filter(|grade| grade.edited_from.is_some()).count()
-    };
-    if task.pairs.iter().any(|pair| edited(pair.a) != edited(pair.b)) {
-        let total = |side: usize| runs[side].cases(task.names[side]).iter().map(edited).sum::<usize>();
-        found.changes.push((Layer::Evaluator, Change::new("scores_edited_by_hand", total(0), total(1))));
+
+    fn cases(&self, found: &mut Differences) {
+        if self.has_same_cases() {
+            found.compared.insert(Layer::Task);
+            found.settled.insert(Layer::Task);
+            return;
+        }
+        let before = found.changes.len();
+        self.membership(found);
+        self.edits(found);
+        let pairs = &self.task.pairs;
+        let read = pairs.iter().filter(|pair| pair.is_same_case().is_some()).count();
+        if read > 0 {
+            found.compared.insert(Layer::Task);
+        }
+        if found.changes.len() > before {
+            return;
+        }
+        if read == pairs.len() && self.is_whole == [true, true] {
+            found.settled.insert(Layer::Task);
+        } else if let Some((a, b)) = self.sets(|profile| profile.cases) {
+            found.changes.push((Layer::Task, Change::new("content", Setting::Concealed(a), Setting::Concealed(b))));
+        }
     }
-    let metrics = [0, 1].map(|side| &tallies[side].tasks[task.names[side]].metrics);
-    let is_explained = found.changes.iter().any(|(layer, _)| *layer == Layer::Evaluator);
-    if metrics.iter().all(|metrics| !metrics.is_empty()) && runs.iter().all(|run| run.is_finished()) && !is_explained {
-        let [a, b] = metrics.map(|metrics| {
-            metrics.iter().map(|metric| metric.name.as_str()).collect::<std::collections::BTreeSet<_>>()
-        });
-        let without_filter = |names: &std::collections::BTreeSet<&str>| {
-            names.iter().map(|name| name.trim_end_matches(",none").to_owned()).collect::<Vec<_>>()
+
+    /// Cases that only one run has. A run that lacks rows proves nothing by lacking a case.
+    fn membership(&self, found: &mut Differences) {
+        let [only_a, only_b] = &self.task.only;
+        let [whole_a, whole_b] = self.is_whole;
+        let size = |side: usize| {
+            let rows = self.task.pairs.len() + self.task.only[side].len();
+            self.coverage[side].planned.or(self.is_whole[side].then_some(rows as u64))
         };
-        if without_filter(&a) != without_filter(&b) {
+        let sizes = size(0).zip(size(1));
+        if let Some((a, b)) = sizes
+            && a != b
+        {
+            found.changes.push((Layer::Task, Change::new("cases", a, b)));
+        } else if (!only_a.is_empty() && whole_b) || (!only_b.is_empty() && whole_a) {
+            let ids = |cases: &[&Case]| some_of(cases.iter().map(|case| &case.id));
+            let change = Change::new("members", ids(only_a), ids(only_b));
+            found.changes.push((Layer::Task, Change { cases: Some(only_a.len().max(only_b.len())), ..change }));
+        } else if sizes.is_some() {
+            found.compared.insert(Layer::Task);
+        }
+    }
+
+    fn edits(&self, found: &mut Differences) {
+        let is_edited = |pair: &Pair| pair.is_same_case() == Some(false);
+        let has_new_target =
+            |pair: &Pair| asks_the_same(pair) && pair.contents().is_some_and(|(a, b)| a.target != b.target);
+        let targets = self.seen_in("target", |pair| is_edited(pair) && has_new_target(pair), |own, _| own.target);
+        let contents = self.seen_in(
+            "content",
+            |pair| is_edited(pair) && !has_new_target(pair),
+            |own, other| if own.input.is_some() && own.input != other.input { own.input } else { own.document },
+        );
+        found.changes.extend(targets.into_iter().chain(contents).map(|change| (Layer::Task, change)));
+    }
+
+    fn prompts(&self, found: &mut Differences) {
+        let pairs = &self.task.pairs;
+        let sent = || pairs.iter().filter(|pair| was_sent(pair));
+        found.has_rendered_prompts = sent().filter_map(Pair::contents).any(|(a, b)| a.is_rendered || b.is_rendered);
+        let before = found.changes.len();
+        for (field, part) in PROMPT_PARTS {
+            let differs = |pair: &Pair| {
+                let parts = pair.contents().and_then(|(a, b)| part(a).zip(part(b)));
+                // An edited case changes its own prompt, and may bring its own earlier turns.
+                let counts = || pair.is_same_case() == Some(true) || (field == "system" && asks_the_same(pair));
+                parts.is_some_and(|(a, b)| a != b) && was_sent(pair) && counts()
+            };
+            if let Some(change) = self.seen_in(field, differs, |own, _| part(own)) {
+                found.changes.push((Layer::Messages, change));
+            }
+        }
+        let is_unchanged = found.changes.len() == before;
+        let compared = sent().filter(|pair| pair.is_same_case() == Some(true)).count();
+        if compared > 0 {
+            found.compared.insert(Layer::Messages);
+        }
+        if compared > 0 && compared == pairs.len() {
+            if is_unchanged {
+                found.settled.insert(Layer::Messages);
+            }
+        } else if self.has_same_cases()
+            && let Some((a, b)) = self.sets(|profile| profile.prompts)
+        {
+            if a == b {
+                found.compared.insert(Layer::Messages);
+                found.settled.insert(Layer::Messages);
+            } else if is_unchanged && self.coverage.iter().all(|coverage| coverage.errored == 0) {
+                let change = Change::new("prompt", Setting::Concealed(a), Setting::Concealed(b));
+                found.changes.push((Layer::Messages, Change { cases: Some(0), ..change }));
+            }
+        }
+        if pairs.windows(2).any(|pairs| pairs[0].b.position > pairs[1].b.position) {
+            found.circumstances.push(Change::new("case_order", "original", "different"));
+        }
+    }
+
+    fn grading(&self, metrics: [&[Metric]; 2], found: &mut Differences) {
+        if self.task.pairs.iter().any(|pair| edited_grades(pair.a) != edited_grades(pair.b)) {
+            let total = |side: usize| self.runs[side].cases(self.task.names[side]).iter().map(edited_grades).sum();
+            let [a, b]: [usize; 2] = [total(0), total(1)];
+            found.changes.push((Layer::Evaluator, Change::new("scores_edited_by_hand", a, b)));
+        }
+        let is_explained = found.changes.iter().any(|(layer, _)| *layer == Layer::Evaluator);
+        if is_explained || metrics.iter().any(|all| all.is_empty()) || self.runs.iter().any(|run| !run.is_finished()) {
+            return;
+        }
+        let [a, b] = metrics.map(|all| all.iter().map(|metric| metric.name.as_str()).collect::<BTreeSet<_>>());
+        if !a.iter().map(|name| Metric::plain_name(name)).eq(b.iter().map(|name| Metric::plain_name(name))) {
             found.changes.push((Layer::Evaluator, Change::new("metrics", Vec::from_iter(a), Vec::from_iter(b))));
         }
     }
-}
 
-/// Cases that only one run has. A run that lacks rows proves nothing by lacking a case.
-fn membership(task: &TaskPairs, planned: [Option<u64>; 2], is_whole: [bool; 2], found: &mut Differences) {
-    let size =
-        |side: usize| planned[side].or(is_whole[side].then(|| (task.pairs.len() + task.only[side].len()) as u64));
-    match (size(0), size(1)) {
-        (Some(a), Some(b)) if a != b => found.changes.push((Layer::Task, Change::new("cases", a, b))),
-        _ if (0..2).any(|side| !task.only[side].is_empty() && is_whole[1 - side]) => {
-            let ids = |side: usize| some_of(task.only[side].iter().map(|case| &case.id));
-            let change = Change {
-                cases: Some(task.only[0].len().max(task.only[1].len())),
-                ..Change::new("members", ids(0), ids(1))
-            };
-            found.changes.push((Layer::Task, change));
-        }
-        (Some(_), Some(_)) => _ = found.compared.insert(Layer::Task),
-        _ => {}
+    /// A change that some pairs show. `part` picks the digest of one side of the first, given the other side.
+    fn seen_in(
+        &self,
+        field: &str,
+        shows_it: impl Fn(&Pair) -> bool,
+        part: impl Fn(&Content, &Content) -> Option<Digest>,
+    ) -> Option<Change> {
+        let mut showing = self.task.pairs.iter().enumerate().filter(|(_, pair)| shows_it(pair));
+        let (place, first) = showing.next()?;
+        let (a, b) = first.contents()?;
+        let value = |digest: Option<Digest>| digest.map_or(Setting::Default, Setting::Concealed);
+        Some(Change {
+            cases: Some(1 + showing.count()),
+            case: Some(first.a.id.clone()),
+            shown_by: Some(PairPlace { task: self.place, pair: place }),
+            ..Change::new(field, value(part(a, b)), value(part(b, a)))
+        })
     }
-}
-
-fn edits(task: &TaskPairs, found: &mut Differences) {
-    let edited = task.pairs.iter().filter(|pair| pair.is_same_case() == Some(false)).copied();
-    let (targets, contents): (Vec<_>, Vec<_>) =
-        edited.partition(|pair| asks_the_same(pair) && pair.contents().is_some_and(|(a, b)| a.target != b.target));
-    found
-        .changes
-        .extend(seen_in(&targets, "target", |content, _| content.target.as_ref()).map(|change| (Layer::Task, change)));
-    let differing = |content: &'_ Content, other: &Content| content.input.is_some() && content.input != other.input;
-    let shown = seen_in(&contents, "content", |content, other| {
-        if differing(content, other) { &content.input } else { &content.document }.as_ref()
-    });
-    found.changes.extend(shown.map(|change| (Layer::Task, change)));
 }
 
 /// Whether the question is the same, whatever became of the answer.
 fn asks_the_same(pair: &Pair) -> bool {
-    pair.contents().is_some_and(|(a, b)| {
-        let same = |a: &Option<Digest>, b: &Option<Digest>| a.is_some() && a == b;
-        same(&a.input, &b.input) || same(&a.document, &b.document) || same(&a.prompt, &b.prompt)
-    })
+    let Some((a, b)) = pair.contents() else { return false };
+    let same = |a: Option<Digest>, b: Option<Digest>| a.is_some() && a == b;
+    same(a.input, b.input) || same(a.document, b.document) || same(a.prompt, b.prompt)
 }
 
-/// Compares what was sent for each pair, and returns how many pairs could be compared in full.
-fn prompts(task: &TaskPairs, found: &mut Differences) -> usize {
-    // A case that errored may have stopped before its prompt was complete.
-    let was_sent = |pair: &&Pair| {
-        !pair.a.has_error()
-            && !pair.b.has_error()
-            && pair.contents().is_some_and(|(a, b)| a.prompt.is_some() && b.prompt.is_some())
-    };
-    let sent: Vec<_> = task.pairs.iter().filter(was_sent).copied().collect();
-    found.has_rendered_prompts = sent.iter().filter_map(Pair::contents).any(|(a, b)| a.is_rendered || b.is_rendered);
-    type Part = fn(&Content) -> Option<&Digest>;
-    let parts: [(&str, Part); 3] = [
-        ("system", |content| content.system.as_ref()),
-        ("examples", |content| content.examples.as_ref()),
-        ("prompt", |content| content.prompt.as_ref()),
-    ];
-    for (field, part) in parts {
-        // An edited case changes its own prompt, and may bring its own earlier turns.
-        let counts = |pair: &&Pair| pair.is_same_case() == Some(true) || (field == "system" && asks_the_same(pair));
-        let differs =
-            |pair: &&Pair| pair.contents().and_then(|(a, b)| part(a).zip(part(b))).is_some_and(|(a, b)| a != b);
-        let differing: Vec<_> = sent.iter().filter(counts).filter(differs).copied().collect();
-        found
-            .changes
-            .extend(seen_in(&differing, field, |content, _| part(content)).map(|change| (Layer::Messages, change)));
-    }
-    let compared = sent.iter().filter(|pair| pair.is_same_case() == Some(true)).count();
-    found.compared.extend((compared > 0).then_some(Layer::Messages));
-    compared
+/// A case that errored may have stopped before its prompt was complete.
+fn was_sent(pair: &Pair) -> bool {
+    let has_prompts = pair.contents().is_some_and(|(a, b)| a.prompt.is_some() && b.prompt.is_some());
+    has_prompts && !pair.a.has_error() && !pair.b.has_error()
 }
 
-/// A change that `pairs` show, with the text of the first.
-fn seen_in<'a>(
-    pairs: &[Pair<'a>],
-    field: &str,
-    part: impl Fn(&'a Content, &'a Content) -> Option<&'a Digest>,
-) -> Option<Change> {
-    let first = pairs.first()?;
-    let (a, b) = first.contents()?;
-    let shown = |case: &Case, digest: Option<&Digest>| {
-        let Some(digest) = digest else { return Setting::Default };
-        let text = case.content.as_ref().zip(case.asked()).and_then(|(content, asked)| {
-            let parts = [
-                (content.input, asked.input.as_deref()),
-                (content.target, asked.target.as_deref()),
-                (content.document, asked.document()),
-                (content.system, asked.system.as_deref()),
-                (content.examples, asked.examples.as_deref()),
-                (content.prompt, asked.prompt.as_deref()),
-            ];
-            parts.into_iter().find(|(own, _)| own.as_ref() == Some(digest))?.1
-        });
-        text.map_or(Setting::Concealed(*digest), |text| Setting::Known(text.into()))
-    };
-    Some(Change {
-        cases: Some(pairs.len()),
-        case: Some(first.a.id.clone()),
-        ..Change::new(field, shown(first.a, part(a, b)), shown(first.b, part(b, a)))
-    })
+fn edited_grades(case: &Case) -> usize {
+    case.trials.iter().flat_map(|trial| &trial.grades).filter(|grade| grade.edited_from.is_some()).count()
 }

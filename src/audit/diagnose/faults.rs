@@ -1,0 +1,63 @@
+//! Rules about faults that neither run shows alone.
+
+use super::PairFacts;
+use crate::audit::finding::{Class, Found, Seen};
+use crate::audit::pairing::TaskPairs;
+use crate::audit::tally::{Score, is_rounding_of};
+
+pub fn shared_cache(facts: &PairFacts) -> Vec<Found> {
+    let shares_cache = |task: &TaskPairs| {
+        let cache = |side: usize| {
+            let settings = facts.runs[side].settings(task.names[side]);
+            settings.circumstances.get("response_cache").map(|cache| cache.digest())
+        };
+        cache(0).is_some_and(|of_a| cache(1) == Some(of_a))
+    };
+    let cases = facts.cases;
+    let outputs_compared = cases.outputs_compared > 0;
+    // Outputs that can no longer be read may have been identical.
+    let is_unread = || facts.pairing.pairs().any(|(_, pair)| pair.has_absence());
+    let may_be_identical = cases.outputs_differ == 0 && (outputs_compared || (cases.scores_differ == 0 && is_unread()));
+    if may_be_identical && facts.pairing.tasks.iter().any(shares_cache) {
+        return vec![Found::fault(Seen::SharedCache { outputs_compared })];
+    }
+    Vec::new()
+}
+
+pub fn headlines_differ(facts: &PairFacts) -> Vec<Found> {
+    if !facts.changed.is_empty() || facts.results_differ() || has_own_hindrance(facts) {
+        return Vec::new();
+    }
+    for [of_a, of_b] in facts.shared_scores() {
+        if let Some((a, b)) = of_a.score.zip(of_b.score)
+            && !are_equal(a, of_a, b, of_b)
+        {
+            return vec![Found::fault(Seen::HeadlinesDiffer { metric: of_a.metric.clone(), a, b }).in_task(&of_a.task)];
+        }
+    }
+    Vec::new()
+}
+
+/// Either may have been rounded, or be given as a percentage.
+fn are_equal(a: f64, of_a: &Score, b: f64, of_b: &Score) -> bool {
+    let a = if of_b.is_percentage && !of_a.is_percentage { a * 100.0 } else { a };
+    let b = if of_a.is_percentage && !of_b.is_percentage { b * 100.0 } else { b };
+    is_rounding_of(a, b) || is_rounding_of(b, a)
+}
+
+pub fn nothing_to_compare(facts: &PairFacts) -> Vec<Found> {
+    if !facts.changed.is_empty() || has_own_hindrance(facts) {
+        Vec::new()
+    } else if facts.cases.outputs_compared == 0 {
+        vec![Found::fault(Seen::NothingToCompare)]
+    } else if facts.cases.only_a + facts.cases.only_b > 0 {
+        vec![Found::fault(Seen::CasesUnpaired)]
+    } else {
+        Vec::new()
+    }
+}
+
+/// Such a fault already says why the runs cannot be judged.
+fn has_own_hindrance(facts: &PairFacts) -> bool {
+    facts.own_faults.iter().any(|found| found.class() != Class::Identity)
+}
