@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::evidence::{Body, Call, Detail, Manifest, Response, Sink, Summary, json};
 use crate::privacy::Scope;
 use crate::wire::Dialect;
+use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -55,56 +56,76 @@ fn stem(file: &File) -> String {
 }
 
 pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
-    let (mut logs, own) = (Vec::new(), files.claim(|file| holds_answers(file) || holds_requests(file)));
-    for (folder, own) in files::split(own, |file| file.folder().to_owned()) {
-        let beside =
-            files::list(&folder)?.into_iter().filter(|path| path.extension().is_some_and(|end| end == "jsonl"));
-        let beside = beside.map(|path| File::open(path, false)).collect::<Result<Vec<_>>>()?;
-        let is_errors = |file: &File| holds_answers(file) && file.name().to_lowercase().contains("error");
-        let requests: Vec<_> = beside.iter().filter(|file| holds_requests(file)).collect();
-        let has_output = |errors: &File| {
-            own.iter().any(|file| holds_answers(file) && !is_errors(file) && stem(file) == stem(errors))
-        };
-        for output in own.iter().filter(|file| holds_answers(file) && !(is_errors(file) && has_output(file))) {
-            let is_twin = |file: &&File| stem(file) == stem(output) && file.name() != output.name();
-            let input =
-                requests.iter().copied().find(is_twin).or(requests.first().copied().filter(|_| requests.len() == 1));
-            let input = input.map(|file| file.path.clone());
-            let errors = beside.iter().filter(is_twin).filter(|file| is_errors(file));
-            let answers: Vec<_> = std::iter::once(output).chain(errors).map(|file| file.path.clone()).collect();
-            let sources = answers.iter().chain(&input).cloned().collect();
-            logs.push(HarnessRun::new("openai-batch", &output.path, sources, move |want, sink| {
-                tell(input.as_deref(), &answers, want, sink)
-            }));
-        }
+    let mut logs = Vec::new();
+    let claimed = files.claim(|file| holds_answers(file) || holds_requests(file));
+    for (folder, own) in files::split(claimed, |file| file.folder().to_owned()) {
         if let Some(file) = own.iter().find(|file| file.is_named && holds_requests(file)) {
             return Err(Error::input(format!("{}: a batch's requests, with no answers", file.path.display()))
                 .hint("name the batch's output file; the requests beside it are read too"));
+        }
+        let beside = files::list_with_extension(&folder, "jsonl")?;
+        let beside = beside.into_iter().map(|path| File::open(path, false)).collect::<Result<Vec<_>>>()?;
+        for output in own.iter().filter(|file| holds_answers(file)) {
+            // Errors are read with their output file, and are a run of their own only if there is none.
+            let is_its_output = |file: &File| holds_answers(file) && !holds_errors(file) && are_twins(file, output);
+            if !(holds_errors(output) && own.iter().any(is_its_output)) {
+                logs.push(log(output, &beside));
+            }
         }
     }
     Ok(logs)
 }
 
-fn tell(input: Option<&Path>, answers: &[PathBuf], want: Detail, sink: &mut Sink) -> Result<()> {
+fn holds_errors(file: &File) -> bool {
+    holds_answers(file) && file.name().to_lowercase().contains("error")
+}
+
+fn are_twins(one: &File, other: &File) -> bool {
+    stem(one) == stem(other) && one.name() != other.name()
+}
+
+fn log(output: &File, beside: &[File]) -> HarnessRun {
+    let requests: Vec<_> = beside.iter().filter(|file| holds_requests(file)).collect();
+    let input = match requests[..] {
+        [only] => Some(only),
+        _ => requests.into_iter().find(|file| are_twins(file, output)),
+    };
+    let input = input.map(|file| file.path.clone());
+    let mut answers = vec![output.path.clone()];
+    answers.extend(
+        beside.iter().filter(|file| holds_errors(file) && are_twins(file, output)).map(|file| file.path.clone()),
+    );
+    let sources = answers.iter().chain(&input).cloned().collect();
+    HarnessRun::new("openai-batch", &output.path, sources, move |want, sink| {
+        emit(input.as_deref(), &answers, want, sink)
+    })
+}
+
+fn emit(input: Option<&Path>, answers: &[PathBuf], want: Detail, sink: &mut Sink) -> Result<()> {
     let by_id = |path: &Path| Lookup::of(path, |id: Id| id.custom_id);
-    let (requests, answers) =
-        (input.map(by_id).transpose()?, answers.iter().map(|path| by_id(path)).collect::<Result<Vec<_>>>()?);
+    let requests = input.map(by_id).transpose()?;
+    let answers = answers.iter().map(|path| by_id(path)).collect::<Result<Vec<_>>>()?;
     let mut manifest = Manifest { format: "openai-batch".into(), ..Manifest::default() };
-    requests.iter().for_each(|requests| manifest.plan.set_size(TASK, requests.keys.len() as u64));
-    let (mut teller, mut told) = (RunEmitter::open(manifest, &[], want, sink), std::collections::HashSet::new());
-    let ids = requests.iter().chain(&answers).flat_map(|file| &file.keys);
-    for id in ids.filter(|id| told.insert(*id)) {
+    if let Some(requests) = &requests {
+        manifest.plan.set_size(TASK, requests.keys.len() as u64);
+    }
+    let mut emitter = RunEmitter::open(manifest, &[], want, sink);
+    let ids: IndexSet<_> = requests.iter().chain(&answers).flat_map(|file| &file.keys).collect();
+    for id in ids {
         let Some(file) = answers.iter().find(|file| file.has(id)) else { continue };
-        let asked = requests.as_ref().map(|requests| requests.get::<Request>(id, Scope::Content)).transpose()?;
-        let ((asked, mut pieces), (answers, lines)) =
-            (asked.unwrap_or_default(), file.get::<Answer>(id, Scope::Content)?);
+        let (asked, mut pieces) = match &requests {
+            Some(requests) => requests.get::<Request>(id, Scope::Content)?,
+            None => Default::default(),
+        };
+        let (answers, lines) = file.get::<Answer>(id, Scope::Content)?;
         for (trial, (answer, line)) in (1..).zip(answers.into_iter().zip(lines)) {
             pieces.push(line);
             let response = Response { trial, ..Response::new(TASK, crate::privacy::scrub_str(id)) };
-            teller.trial(exchange(response, asked.first(), answer), Vec::new(), &std::mem::take(&mut pieces))?;
+            emitter.trial(exchange(response, asked.first(), answer), Vec::new(), &pieces)?;
+            pieces.clear();
         }
     }
-    teller.close(Summary::default())
+    emitter.close(Summary::default())
 }
 
 fn exchange(mut response: Response, request: Option<&Request>, answer: Answer) -> Response {
@@ -113,7 +134,9 @@ fn exchange(mut response: Response, request: Option<&Request>, answer: Answer) -
     let Some(dialect) = Dialect::of(request.map_or(guess, |request| &request.url)).or(Dialect::of(guess)) else {
         return response;
     };
-    request.into_iter().for_each(|request| dialect.read_request(&request.url, &request.body, &mut response));
+    if let Some(request) = request {
+        dialect.read_request(&request.url, &request.body, &mut response);
+    }
     match answer.response {
         Some(Envelope { status_code, body }) => {
             let call =

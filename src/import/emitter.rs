@@ -1,4 +1,4 @@
-//! Tells a run to a sink: the manifest, the cases a few megabytes at a time, and the summary.
+//! Sends a run to a sink: the manifest, the cases a few megabytes at a time, and the summary.
 
 use super::read::{BATCH_BYTES, Scrubbed};
 use crate::error::Result;

@@ -1,60 +1,82 @@
 //! evl's own events, one JSON object a line.
 
 use super::HarnessRun;
-use super::files::Files;
+use super::files::{File, Files};
 use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
-use crate::evidence::{Event, Item};
+use crate::evidence::{Event, Item, Sink};
 use crate::privacy::Scope;
 use std::collections::BTreeSet;
+use std::path::Path;
 
 pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut logs = Vec::new();
-    for file in
-        files.claim(|file| file.start.starts_with(b"{") && file.has(&["kind"]) && (file.is_named || file.has(&["run"])))
-    {
-        let mut runs = BTreeSet::new();
-        read::each_line_batch(&file.path, |batch| {
-            let named = batch.map(|number, line| Event::run_of(line).at(format_args!("line {number}")));
-            runs.extend(named.into_iter().collect::<Result<Vec<_>>>().at(file.path.display())?);
-            Ok(())
-        })?;
+    for file in files.claim(holds_events) {
+        let runs = run_names(&file.path)?;
         let is_alone = runs.len() == 1;
         for run in runs {
-            let (path, wanted) = (file.path.clone(), run.clone());
-            let log = HarnessRun::new("events", &file.path, vec![file.path.clone()], move |_, sink| {
-                read::each_line_batch(&path, |batch| {
-                    let parse = |number, line: &[u8]| match is_alone || Event::run_of(line)? == wanted {
-                        true => parse_line(line).map(|(_, item)| Some(item)).at(format_args!("line {number}")),
-                        false => Ok(None),
-                    };
-                    sink(
-                        batch
-                            .map(parse)
-                            .into_iter()
-                            .filter_map(Result::transpose)
-                            .collect::<Result<_>>()
-                            .at(path.display())?,
-                    )
-                })
-            });
+            let path = file.path.clone();
+            let wanted = run.clone();
+            let emit = move |_, sink: &mut Sink| emit(&path, wanted.as_deref(), is_alone, sink);
             logs.push(HarnessRun {
                 name: run.as_deref().map(crate::privacy::scrub_str).unwrap_or_default(),
                 part: run,
-                ..log
+                ..HarnessRun::new("events", &file.path, vec![file.path.clone()], emit)
             });
         }
     }
     Ok(logs)
 }
 
+fn holds_events(file: &File) -> bool {
+    file.start.starts_with(b"{") && file.has(&["kind"]) && (file.is_named || file.has(&["run"]))
+}
+
+/// None stands for the lines that name no run.
+fn run_names(path: &Path) -> Result<BTreeSet<Option<String>>> {
+    let mut runs = BTreeSet::new();
+    read::each_line_batch(path, |batch| {
+        for run in batch.map(|number, line| Event::run_of(line).at(format_args!("line {number}"))) {
+            runs.insert(run.at(path.display())?);
+        }
+        Ok(())
+    })?;
+    Ok(runs)
+}
+
+fn emit(path: &Path, run: Option<&str>, is_alone: bool, sink: &mut Sink) -> Result<()> {
+    let parse = |number, line: &[u8]| -> Result<Option<Item>> {
+        if !is_alone && Event::run_of(line)?.as_deref() != run {
+            return Ok(None);
+        }
+        let (_, item) = parse_line(line).at(format_args!("line {number}"))?;
+        Ok(Some(item))
+    };
+    read::each_line_batch(path, |batch| {
+        let parsed = batch.map(parse);
+        let mut items = Vec::with_capacity(parsed.len());
+        for item in parsed {
+            if let Some(item) = item.at(path.display())? {
+                items.push(item);
+            }
+        }
+        sink(items)
+    })
+}
+
 /// One line, with its secrets removed: the run that it names, and the event with the line as received.
 pub fn parse_line(line: &[u8]) -> Result<(Option<String>, Item)> {
-    let mut clean = Scrubbed::new(line, Scope::Content);
-    let (mut run, mut event) = Event::parse(&clean.bytes)?;
-    if matches!(event, Event::Manifest(_)) {
-        clean = Scrubbed::new(line, Scope::Settings);
-        (run, event) = Event::parse(&clean.bytes)?;
+    let scrubbed = Scrubbed::new(line, Scope::Content);
+    let (run, event) = Event::parse(&scrubbed.bytes)?;
+    if !matches!(event, Event::Manifest(_)) {
+        return Ok((run, with_line(event, scrubbed)));
     }
-    Ok((run, Item { event, redacted: clean.redacted, line: Some(clean.bytes.into_owned()), case_number: None }))
+    // Among settings, a field's name alone can show that it holds a secret.
+    let scrubbed = Scrubbed::new(line, Scope::Settings);
+    let (run, event) = Event::parse(&scrubbed.bytes)?;
+    Ok((run, with_line(event, scrubbed)))
+}
+
+fn with_line(event: Event, line: Scrubbed) -> Item {
+    Item { redacted: line.redacted, line: Some(line.bytes.into_owned()), ..event.into() }
 }

@@ -4,6 +4,8 @@ use super::HarnessRun;
 use super::emitter::RunEmitter;
 use super::files::{self, Files};
 use super::read::{self, Scrubbed};
+use super::transcript::unless_blank;
+use super::values::{members, one_or_many, sole_text};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime, Task};
 use crate::evidence::{
@@ -95,14 +97,23 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
             .and_then(|link| Path::new(link.file_path.as_ref()?).file_name());
         let samples = files::existing(linked.map(|name| file.path.with_file_name(name))).pop();
         let sources = std::iter::once(file.path.clone()).chain(samples.clone()).collect();
-        let tell = move |want, sink: &mut Sink| aggregate.tell(&raw, samples.as_deref(), want, sink);
-        logs.push(HarnessRun::new("every-eval-ever", &file.path, sources, tell));
+        let emit = move |want, sink: &mut Sink| aggregate.emit(&raw, samples.as_deref(), want, sink);
+        logs.push(HarnessRun::new("every-eval-ever", &file.path, sources, emit));
     }
     files.claim(|file| file.has(&["evaluation_id", "sample_id"]) && !file.is_named);
     Ok(logs)
 }
 
 impl Outcome {
+    fn headline(&self) -> Headline {
+        let uncertainty = &self.score_details["uncertainty"];
+        Headline {
+            stderr: uncertainty["standard_error"]["value"].as_f64(),
+            cases: uncertainty["num_samples"].as_u64(),
+            ..Headline::new(&self.evaluation_name, self.metric(), json::number(&self.score_details["score"]))
+        }
+    }
+
     fn metric(&self) -> &str {
         let MetricConfig { metric_name, metric_id, .. } = &self.metric_config;
         metric_name
@@ -122,15 +133,15 @@ impl Aggregate {
                 lower_is_better: outcome.metric_config.lower_is_better,
                 ..Metric::named(outcome.metric())
             });
-            ["dataset_name", "hf_repo", "hf_split"]
-                .into_iter()
-                .for_each(|name| settings.set(Task, name, outcome.source_data[name].clone()));
+            for name in ["dataset_name", "hf_repo", "hf_split"] {
+                settings.set(Task, name, outcome.source_data[name].clone());
+            }
             settings.set(Evaluator, "judge", outcome.metric_config.llm_scoring.clone());
-            for (name, value) in outcome.generation_config["generation_args"].as_object().into_iter().flatten() {
+            for (name, value) in members(&outcome.generation_config["generation_args"]) {
                 match name.as_str() {
                     "execution_command" => settings.set_circumstance(name, value.clone()),
                     "prompt_template" | "agentic_eval_config" | "eval_plan" => {
-                        settings.set(Messages, name, value.clone())
+                        settings.set(Messages, name, value.clone());
                     }
                     "sandbox" | "max_attempts" => settings.set(Runtime, name, value.clone()),
                     _ => settings.set(Decoding, name, value.clone()),
@@ -147,61 +158,55 @@ impl Aggregate {
         manifest
     }
 
-    fn tell(&self, raw: &Scrubbed, samples: Option<&Path>, want: Detail, sink: &mut Sink) -> Result<()> {
-        let headline = |outcome: &Outcome| {
-            let (details, uncertainty) = (&outcome.score_details, &outcome.score_details["uncertainty"]);
-            let headline = Headline::new(&outcome.evaluation_name, outcome.metric(), json::number(&details["score"]));
-            Headline {
-                stderr: uncertainty["standard_error"]["value"].as_f64(),
-                cases: uncertainty["num_samples"].as_u64(),
-                ..headline
-            }
-        };
-        let mut summary =
-            Summary { scores: self.evaluation_results.iter().map(headline).collect(), ..Summary::default() };
+    fn emit(&self, raw: &Scrubbed, samples: Option<&Path>, want: Detail, sink: &mut Sink) -> Result<()> {
+        let scores = self.evaluation_results.iter().map(Outcome::headline).collect();
+        let mut summary = Summary { scores, ..Summary::default() };
         summary.defects.push(Defect::Note("this is a conversion, not the harness's own log".into()));
-        let mut teller = RunEmitter::open(self.manifest(), &[raw], want, sink);
+        let mut emitter = RunEmitter::open(self.manifest(), &[raw], want, sink);
         if let Some((path, link)) = samples.zip(self.detailed_evaluation_results.as_ref()) {
-            let checksum = link.checksum.as_ref().filter(|_| link.hash_algorithm.as_deref() == Some("sha256"));
-            if checksum.is_some() && checksum != Some(&Digest::of_file(path)?.to_string()) {
+            if link.hash_algorithm.as_deref() == Some("sha256")
+                && let Some(checksum) = &link.checksum
+                && *checksum != Digest::of_file(path)?.to_string()
+            {
                 summary.defects.push(Defect::Evidence("the per-case file differs from its checksum".into()));
             }
-            self.tell_samples(path, &mut teller)?;
+            self.emit_samples(path, &mut emitter)?;
         }
-        teller.close(summary)
+        emitter.close(summary)
     }
 
     /// A sample has a row for each metric. A row that comes again is another trial.
-    fn tell_samples(&self, path: &Path, teller: &mut RunEmitter) -> Result<()> {
+    fn emit_samples(&self, path: &Path, emitter: &mut RunEmitter) -> Result<()> {
         let mut metrics = HashMap::new();
         for outcome in self.evaluation_results.iter().rev() {
             let keys = [outcome.evaluation_result_id.clone(), None].map(|id| (outcome.evaluation_name.clone(), id));
             metrics.extend(keys.map(|key| (key, outcome.metric())));
         }
         let mut trials = HashMap::<CaseRef, BTreeMap<&str, u32>>::new();
-        read::each_line_batch(path, |batch| {
-            batch.typed::<Sample>("line").at(path.display())?.into_iter().try_for_each(|(sample, raw)| {
-                let case = CaseRef { task: sample.evaluation_name.clone(), case: sample.sample_id.clone() };
-                let metric =
-                    metrics.get(&(case.task.clone(), sample.evaluation_result_id.clone())).map_or("score", |name| name);
-                let seen = trials.entry(case.clone()).or_default();
-                let (answered, trial) =
-                    (seen.values().max().copied(), *seen.entry(metric).and_modify(|n| *n += 1).or_insert(1));
-                let (response, grade) = sample.into_trial(trial, metric);
-                let response = (answered < Some(trial)).then(|| Event::Response(Box::new(response)));
-                teller.about(&case, response.into_iter().chain([Event::Grade(grade)]), &[raw])
-            })
+        read::each_line(path, |sample: Sample, raw| {
+            let case = CaseRef::new(&sample.evaluation_name, &sample.sample_id);
+            let result = (case.task.clone(), sample.evaluation_result_id.clone());
+            let metric = metrics.get(&result).copied().unwrap_or("score");
+            let seen = trials.entry(case.clone()).or_default();
+            let answered = seen.values().max().copied().unwrap_or(0);
+            let trial = seen.entry(metric).or_default();
+            *trial += 1;
+            let (response, grade) = sample.into_trial(*trial, metric);
+            if *trial > answered {
+                return emitter.trial(response, vec![grade], &[raw]);
+            }
+            emitter.about(&case, [Event::Grade(grade)], &[raw])
         })
     }
 }
 
+/// Null and an empty list are no text.
+fn text(value: &Value) -> Option<String> {
+    (!value.is_null() && !one_or_many(value).is_empty()).then(|| sole_text(value))
+}
+
 impl Sample {
     fn into_trial(self, trial: u32, metric: &str) -> (Response, Grade) {
-        let text = |value: &Value| match value.as_array().map(Vec::as_slice) {
-            Some([]) => None,
-            Some([only]) => Some(json::text(only).into_owned()),
-            _ => (!value.is_null()).then(|| json::text(value).into_owned()),
-        };
         let mut turns = self.messages.unwrap_or_default();
         let steps = turns.split_off(turns.iter().position(|turn| turn.role == "assistant").unwrap_or(turns.len()));
         let last_word = steps.iter().rfind(|turn| turn.role == "assistant").map(|turn| &turn.content);
@@ -218,7 +223,13 @@ impl Sample {
             latency_ms: self.performance["latency_ms"].as_f64(),
             ..Response::new(self.evaluation_name, self.sample_id)
         };
-        self.error.into_iter().for_each(|error| response.fail(error));
+        if let Some(trace) = self.output.as_ref().and_then(|output| output.get("reasoning_trace")) {
+            let thoughts: Vec<_> = one_or_many(trace).iter().filter_map(Value::as_str).collect();
+            response.reasoning = unless_blank(&thoughts.join("\n"));
+        }
+        if let Some(error) = self.error {
+            response.fail(error);
+        }
         let extracted = self.answer_attribution.last().and_then(|answer| text(answer.get("extracted_value")?));
         let grade = Grade { extracted, ..response.grade(metric, self.evaluation.get("score").and_then(json::number)) };
         (response, grade)

@@ -29,21 +29,12 @@ pub struct File {
 impl Files {
     pub fn scan(root: &Path, hints: &Hints) -> Result<Self> {
         let is_folder = std::fs::metadata(root).at(root.display()).map_err(|e| e.hint("check the path"))?.is_dir();
-        let is_visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
         let mut paths = Vec::new();
-        for entry in
-            walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
-        {
+        let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(is_visible) {
             let entry = entry.map_err(std::io::Error::from).at(root.display())?;
-            let is_data = entry
-                .path()
-                .extension()
-                .is_some_and(|end| EXTENSIONS.iter().any(|known| end.eq_ignore_ascii_case(known)));
-            if entry.file_type().is_file()
-                && (is_data || !is_folder)
-                && hints.only.as_ref().is_none_or(|only| only.contains(entry.path()))
-            {
+            let is_wanted = hints.only.as_ref().is_none_or(|only| only.contains(entry.path()));
+            if entry.file_type().is_file() && is_wanted && (!is_folder || has_data_extension(entry.path())) {
                 paths.push(entry.into_path());
             } else if !is_folder {
                 return Err(Error::input(format!("{}: not a regular file", root.display()))
@@ -90,13 +81,7 @@ impl File {
         let file = std::fs::File::open(&path).at(path.display())?;
         read::decoded(file).take(START_BYTES).read_to_end(&mut start).at(path.display())?;
         start.drain(..start.len() - start.trim_ascii_start().len());
-        let mut keys = Vec::new();
-        let mut parser = jiter::Jiter::new(start.strip_prefix(b"[").unwrap_or(&start)).with_allow_inf_nan();
-        let mut next = parser.next_object().ok().flatten().map(str::to_owned);
-        while let Some(key) = next {
-            keys.push(key);
-            next = parser.next_skip().ok().and_then(|()| parser.next_key().ok().flatten().map(str::to_owned));
-        }
+        let keys = first_keys(&start);
         Ok(Self { path, start, keys, is_named })
     }
 
@@ -122,6 +107,28 @@ impl File {
     }
 }
 
+fn is_visible(entry: &walkdir::DirEntry) -> bool {
+    entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+fn has_data_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+fn first_keys(start: &[u8]) -> Vec<String> {
+    let mut keys = Vec::new();
+    let mut parser = jiter::Jiter::new(start.strip_prefix(b"[").unwrap_or(start)).with_allow_inf_nan();
+    let mut next = parser.next_object();
+    while let Ok(Some(key)) = next {
+        keys.push(key.to_owned());
+        if parser.next_skip().is_err() {
+            break;
+        }
+        next = parser.next_key();
+    }
+    keys
+}
+
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -139,6 +146,12 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+pub fn list_with_extension(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = list(folder)?;
+    paths.retain(|path| path.extension().is_some_and(|own| own == extension));
+    Ok(paths)
+}
+
 /// What decides whether logs of single tasks belong to one run.
 pub struct Part<'a> {
     pub path: &'a Path,
@@ -151,15 +164,9 @@ pub struct Part<'a> {
 /// A folder with one log per task of one model is one run. Elsewhere only logs of one invocation go together.
 /// Each run comes with the path that stands for it.
 pub fn group<T>(logs: Vec<T>, part: impl Fn(&T) -> Part) -> Vec<(PathBuf, Vec<T>)> {
-    let is_one_run = |logs: &[T]| {
-        let mut tasks = BTreeSet::new();
-        logs.iter()
-            .map(&part)
-            .all(|log| log.model == part(&logs[0]).model && log.tasks.iter().all(|task| tasks.insert(*task)))
-    };
     let mut runs = Vec::new();
     for (folder, logs) in split(logs, |log| folder_of(part(log).path).to_owned()) {
-        if is_one_run(&logs) {
+        if is_one_run(&logs, &part) {
             runs.push((folder, logs));
             continue;
         }
@@ -168,15 +175,36 @@ pub fn group<T>(logs: Vec<T>, part: impl Fn(&T) -> Part) -> Vec<(PathBuf, Vec<T>
             (invocation.map_or_else(|| path.display().to_string(), str::to_owned), model)
         };
         for (_, logs) in split(logs, invocation) {
-            let groups = if is_one_run(&logs) { vec![logs] } else { logs.into_iter().map(|log| vec![log]).collect() };
-            runs.extend(groups.into_iter().map(|logs| (part(&logs[0]).path.to_owned(), logs)));
+            if is_one_run(&logs, &part) {
+                runs.push((part(&logs[0]).path.to_owned(), logs));
+                continue;
+            }
+            for log in logs {
+                runs.push((part(&log).path.to_owned(), vec![log]));
+            }
         }
     }
     runs
 }
 
+/// Whether the logs are of one model, and no task comes twice.
+fn is_one_run<T>(logs: &[T], part: &impl Fn(&T) -> Part) -> bool {
+    let mut models = BTreeSet::new();
+    let mut seen = BTreeSet::new();
+    for Part { model, tasks, .. } in logs.iter().map(part) {
+        models.insert(model);
+        if !tasks.into_iter().all(|task| seen.insert(task)) {
+            return false;
+        }
+    }
+    models.len() <= 1
+}
+
+/// Sorts `items` into groups by `key`.
 pub fn split<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<T>> {
     let mut groups = BTreeMap::<K, Vec<T>>::new();
-    items.into_iter().for_each(|item| groups.entry(key(&item)).or_default().push(item));
+    for item in items {
+        groups.entry(key(&item)).or_default().push(item);
+    }
     groups
 }

@@ -38,10 +38,15 @@ struct Line {
     model: Option<Value>,
 }
 
+struct Entry {
+    number: u64,
+    line: Line,
+    raw: Scrubbed<'static>,
+}
+
 #[derive(Default)]
 struct Audit {
-    /// Each with its number and its own bytes.
-    lines: Vec<(u64, Line, Scrubbed<'static>)>,
+    entries: Vec<Entry>,
     defects: Vec<Defect>,
 }
 
@@ -63,23 +68,24 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     let mut logs = Vec::new();
     for (folder, [results, log]) in folders {
         let audit = std::sync::Arc::new(Audit::read(&log)?);
-        let mut runs: Vec<_> = audit.events(BENCHMARK_EVENT).map(|(_, line, _)| Some(line.run_id.clone())).collect();
+        let mut runs: Vec<_> = audit.events(BENCHMARK_EVENT).map(|entry| Some(entry.line.run_id.clone())).collect();
         runs.dedup();
         if runs.is_empty() && !results.is_file() {
             return Err(Error::input(format!("{}: this ForgeLM log records no benchmark", log.display()))
                 .hint("turn on ForgeLM's benchmark, or import another run"));
         }
-        runs.extend(runs.is_empty().then_some(None));
-        let (last, sources) = (runs.len() - 1, files::existing([results.clone(), log.clone(), first_line_pin(&log)]));
+        if runs.is_empty() {
+            runs.push(None);
+        }
+        let last = runs.len() - 1;
+        let sources = files::existing([results.clone(), log.clone(), first_line_pin(&log)]);
         for (at, run) in runs.into_iter().enumerate() {
             // Each run overwrites the results file, so it speaks for the last one only.
             let results = Some(results.clone()).filter(|path| at == last && path.is_file());
-            let (audit, part) = (audit.clone(), run.clone());
-            let tell = move |want, sink: &mut Sink| tell(&audit, run.as_deref(), results.as_deref(), want, sink);
-            logs.push(HarnessRun {
-                part: part.filter(|_| last > 0),
-                ..HarnessRun::new("forgelm", &folder, sources.clone(), tell)
-            });
+            let audit = audit.clone();
+            let part = if last > 0 { run.clone() } else { None };
+            let emit = move |want, sink: &mut Sink| emit(&audit, run.as_deref(), results.as_deref(), want, sink);
+            logs.push(HarnessRun { part, ..HarnessRun::new("forgelm", &folder, sources.clone(), emit) });
         }
     }
     Ok(logs)
@@ -95,66 +101,80 @@ impl Audit {
         if !path.is_file() {
             return Ok(audit);
         }
-        let (mut hashes, mut broken) = (vec!["genesis".to_owned()], None);
+        let mut hashes = vec!["genesis".to_owned()];
+        let mut broken = None;
         read::each_line_batch(path, |batch| {
             let lines =
                 batch.map(|number, line| (number, Digest::of(line), Scrubbed::new(line, Scope::Settings).into_owned()));
             for (number, digest, raw) in lines {
                 let line: Line = raw.parse().at(format_args!("{}: line {number}", path.display()))?;
-                broken = broken.or((line.prev_hash.as_ref() != hashes.last()).then_some(number));
+                if broken.is_none() && line.prev_hash.as_ref() != hashes.last() {
+                    broken = Some(number);
+                }
                 hashes.push(digest.to_string());
-                audit.lines.push((number, line, raw));
+                audit.entries.push(Entry { number, line, raw });
             }
             Ok(())
         })?;
-        let pin = files::existing([first_line_pin(path)]).pop();
-        let pin = pin.map(|path| Scrubbed::file(&path, Scope::Content)?.value().at(path.display())).transpose()?;
-        let is_replaced =
-            pin.is_some_and(|pin| pin["first_entry_sha256"].as_str() != hashes.get(1).map(|hash| &**hash));
+        let pin_path = first_line_pin(path);
+        let mut is_replaced = false;
+        if pin_path.is_file() {
+            let pin = Scrubbed::file(&pin_path, Scope::Content)?.value().at(pin_path.display())?;
+            is_replaced = pin["first_entry_sha256"].as_str() != hashes.get(1).map(String::as_str);
+        }
         audit.defects.push(match broken {
             Some(line) => Defect::Evidence(format!("the hash chain of the audit log breaks at line {line}")),
             None if is_replaced => Defect::Evidence("the audit log does not begin as its manifest says".into()),
             None => Defect::Note(format!(
                 "the audit log's hash chain holds over {}; nothing pins its last line, and no HMAC was checked",
-                count(audit.lines.len(), "line")
+                count(audit.entries.len(), "line")
             )),
         });
         Ok(audit)
     }
 
-    fn events(&self, name: &str) -> impl DoubleEndedIterator<Item = &(u64, Line, Scrubbed<'static>)> {
-        self.lines.iter().filter(move |(_, line, _)| line.event == name)
+    fn events(&self, name: &str) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.line.event == name)
     }
 }
 
-fn tell(audit: &Audit, run: Option<&str>, results: Option<&Path>, want: Detail, sink: &mut Sink) -> Result<()> {
-    let is_own = |(_, line, _): &&(u64, Line, Scrubbed)| run.is_none_or(|run| line.run_id == run);
+fn emit(audit: &Audit, run: Option<&str>, results: Option<&Path>, want: Detail, sink: &mut Sink) -> Result<()> {
+    let is_own = |entry: &&Entry| run.is_none_or(|run| entry.line.run_id == run);
     let event = audit.events(BENCHMARK_EVENT).rfind(is_own);
-    let audited = event.map(|(line, _, raw)| raw.parse::<Benchmark>().at(format_args!("line {line}"))).transpose()?;
-    let raw = results.map(|path| Scrubbed::file(path, Scope::Settings)).transpose()?;
-    let saved = raw.as_ref().zip(results).map(|(raw, path)| raw.parse::<Benchmark>().at(path.display())).transpose()?;
-    let mut defects = audit.defects.clone();
-    if saved.as_ref().zip(audited.as_ref()).is_some_and(|(saved, audited)| saved.outcome() != audited.outcome()) {
-        defects.push(Defect::Evidence(format!("{RESULTS} disagrees with the audit log")));
-    }
-    let benchmark = saved.or(audited).unwrap_or_default();
-    defects.extend(benchmark.faults());
-
+    let mut benchmark: Benchmark = match event {
+        Some(Entry { number, raw, .. }) => raw.parse().at(format_args!("line {number}"))?,
+        None => Benchmark::default(),
+    };
+    let mut summary = Summary { defects: audit.defects.clone(), ..Summary::default() };
     let mut manifest = Manifest { format: "forgelm".into(), ..Manifest::default() };
-    let model = audit.lines.iter().filter(is_own).find_map(|(_, line, _)| line.model.clone());
-    manifest.settings.set(Layer::Model, "id", model);
+    let mut results_raw = None;
+    if let Some(path) = results {
+        let raw = Scrubbed::file(path, Scope::Settings)?;
+        let saved: Benchmark = raw.parse().at(path.display())?;
+        if event.is_some() && saved.outcome() != benchmark.outcome() {
+            summary.defects.push(Defect::Evidence(format!("{RESULTS} disagrees with the audit log")));
+        }
+        benchmark = saved;
+        results_raw = Some(raw);
+        manifest.absent_is_default = [Layer::Messages, Layer::Task].into();
+    }
+    summary.defects.extend(benchmark.faults());
+
+    let entries: Vec<_> = audit.entries.iter().filter(is_own).collect();
+    manifest.settings.set(Layer::Model, "id", entries.iter().find_map(|entry| entry.line.model.clone()));
     manifest.settings.set(Layer::Messages, "num_fewshot", benchmark.num_fewshot.clone());
     manifest.settings.set(Layer::Task, "limit", benchmark.limit.clone());
-    manifest.absent_is_default.extend(raw.iter().flat_map(|_| [Layer::Messages, Layer::Task]));
     let members = benchmark.tasks.clone().unwrap_or_else(|| benchmark.scores.keys().cloned().collect());
-    manifest.tasks.extend(members.iter().map(|task| (task.clone(), TaskSpec::default())));
+    manifest.tasks = members.iter().map(|task| (task.clone(), TaskSpec::default())).collect();
     manifest.suites.insert("average".into(), Suite { members, ..Suite::default() });
-    let scores = benchmark.scores.iter().map(|(task, score)| Headline::new(task, "score", json::number(score)));
+    for (task, score) in &benchmark.scores {
+        summary.scores.push(Headline::new(task, "score", json::number(score)));
+    }
     // With no scores ForgeLM writes 0.0, which is no score.
-    let average = json::number(&benchmark.average_score).filter(|_| !benchmark.scores.is_empty());
-    let scores = scores.chain([Headline::new("average", "score", average)]).collect();
-    let headers: Vec<_> = raw.iter().chain(audit.lines.iter().filter(is_own).map(|(_, _, raw)| raw)).collect();
-    RunEmitter::open(manifest, &headers, want, sink).close(Summary { scores, defects, unfinished: None })
+    let average = if benchmark.scores.is_empty() { None } else { json::number(&benchmark.average_score) };
+    summary.scores.push(Headline::new("average", "score", average));
+    let headers: Vec<_> = results_raw.iter().chain(entries.iter().map(|entry| &entry.raw)).collect();
+    RunEmitter::open(manifest, &headers, want, sink).close(summary)
 }
 
 impl Benchmark {
@@ -166,15 +186,20 @@ impl Benchmark {
         let Some(tasks) = &self.tasks else {
             return vec![Defect::Note("the configured tasks are not recorded, so a dropped one cannot be seen".into())];
         };
-        let (configured, scored) = (BTreeSet::from_iter(tasks), BTreeSet::from_iter(self.scores.keys()));
-        let (dropped, extra) = (some_of(configured.difference(&scored)), some_of(scored.difference(&configured)));
+        let configured = BTreeSet::from_iter(tasks);
+        let scored = BTreeSet::from_iter(self.scores.keys());
         let verdict = format!("the recorded `passed: {}`", self.passed);
-        let faults = [
-            (!dropped.is_empty()).then(|| format!("{verdict} leaves out the configured task {dropped}")),
-            (!extra.is_empty()).then(|| {
-                format!("{verdict} averages in rows that were not configured, such as a group's subtasks: {extra}")
-            }),
-        ];
-        faults.into_iter().flatten().map(Defect::Contract).collect()
+        let mut faults = Vec::new();
+        let dropped = some_of(configured.difference(&scored));
+        if !dropped.is_empty() {
+            faults.push(Defect::Contract(format!("{verdict} leaves out the configured task {dropped}")));
+        }
+        let extra = some_of(scored.difference(&configured));
+        if !extra.is_empty() {
+            faults.push(Defect::Contract(format!(
+                "{verdict} averages in rows that were not configured, such as a group's subtasks: {extra}"
+            )));
+        }
+        faults
     }
 }

@@ -3,6 +3,7 @@
 use super::emitter::RunEmitter;
 use super::files::{self, Files};
 use super::read::Scrubbed;
+use super::values::members;
 use super::{HarnessRun, trajectory};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Evaluator, Model, Runtime, Template};
@@ -96,9 +97,11 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
         let job = job_files.iter().find(|file| file.folder() == folder).map(|file| &*file.path);
         for (key, share) in shares(job, trials)? {
             let own = share.trials.iter().flat_map(|(_, folder)| [folder.join(RESULT), folder.join(TRAJECTORY)]);
-            let (sources, task) = (files::existing(job.map(Path::to_owned).into_iter().chain(own)), key.clone());
-            let tell = move |want, sink: &mut Sink| share.tell(task.rsplit("__").next().unwrap_or(&task), want, sink);
-            logs.push(HarnessRun { part: Some(key), ..HarnessRun::new("harbor", folder, sources, tell) });
+            let sources = files::existing(job.map(Path::to_owned).into_iter().chain(own));
+            // The key is the agent, the model and the data set.
+            let task = key.rsplit("__").next().unwrap_or(&key).to_owned();
+            let emit = move |want, sink: &mut Sink| share.emit(&task, want, sink);
+            logs.push(HarnessRun { part: Some(key), ..HarnessRun::new("harbor", folder, sources, emit) });
         }
     }
     Ok(logs)
@@ -111,7 +114,8 @@ fn read_trial(folder: &Path) -> Result<(Trial, Scrubbed<'static>)> {
 }
 
 fn shares(job: Option<&Path>, trials: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Share>> {
-    let (mut shares, mut listed) = (BTreeMap::new(), BTreeMap::new());
+    let mut shares = BTreeMap::new();
+    let mut listed = BTreeMap::new();
     if let Some(path) = job {
         let raw = Scrubbed::file(path, Scope::Settings)?;
         let Job { finished_at, stats } = raw.parse().at(path.display())?;
@@ -143,7 +147,7 @@ impl Eval {
 }
 
 impl Share {
-    fn tell(&self, task: &str, want: Detail, sink: &mut Sink) -> Result<()> {
+    fn emit(&self, task: &str, want: Detail, sink: &mut Sink) -> Result<()> {
         let by_case = files::split(&self.trials, |(case, _)| case.clone());
         // A trial is named after its task, so the job counts the tasks whose folders are not here.
         let named: BTreeSet<_> =
@@ -156,57 +160,69 @@ impl Share {
         }
         // With one reward the job's `mean` is its mean. With several, each is listed under its name.
         let only = self.eval.reward_stats.keys().next().filter(|_| self.eval.reward_stats.len() == 1);
-        let headline = |(name, score): (&String, &Value)| {
-            let metric = if name == "mean" { only? } else { self.eval.reward_stats.get_key_value(name)?.0 };
-            Some(Headline { cases: Some(cases), ..Headline::new(task, metric, json::number(score)) })
-        };
-        let scores = self.eval.metrics.first().into_iter().flatten().filter_map(headline).collect();
-        manifest.metrics.extend(only.map(Metric::named));
-        let mut teller = RunEmitter::open(manifest, &Vec::from_iter(&self.job), want, sink);
+        let mut summary = Summary::default();
+        for (name, score) in self.eval.metrics.first().into_iter().flatten() {
+            let metric =
+                if name == "mean" { only } else { self.eval.reward_stats.keys().find(|reward| *reward == name) };
+            if let Some(metric) = metric {
+                summary
+                    .scores
+                    .push(Headline { cases: Some(cases), ..Headline::new(task, metric, json::number(score)) });
+            }
+        }
+        if self.is_running {
+            summary.unfinished = Some("the job had not ended".into());
+        }
+        if let Some(reward) = only {
+            manifest.metrics.push(Metric::named(reward));
+        }
+        let mut emitter = RunEmitter::open(manifest, &Vec::from_iter(&self.job), want, sink);
         for (number, (_, folder)) in by_case.into_values().flat_map(|trials| (1..).zip(trials)) {
             let (trial, raw) = read_trial(folder)?;
-            let (mut response, mut pieces) = (trial.response(task, number), vec![raw]);
+            let mut response = trial.response(task, number);
+            let mut pieces = vec![raw];
             if folder.join(TRAJECTORY).is_file() {
                 let (trajectory, raw) = trajectory::read(&folder.join(TRAJECTORY))?;
                 trajectory.fill(&mut response);
                 pieces.push(raw);
             }
-            let rewards = trial.verifier_result.and_then(|verdict| verdict.rewards);
-            // The job counts a trial with no reward as 0.
-            let rewards = rewards.unwrap_or_else(|| only.map(|name| (name.clone(), 0.into())).into_iter().collect());
-            let grades = rewards.iter().map(|(name, reward)| response.grade(name, json::number(reward))).collect();
-            teller.trial(response, grades, &pieces)?;
+            let grades = match (trial.verifier_result.and_then(|verdict| verdict.rewards), only) {
+                (Some(rewards), _) => {
+                    rewards.iter().map(|(name, reward)| response.grade(name, json::number(reward))).collect()
+                }
+                // The job counts a trial with no reward as 0.
+                (None, Some(name)) => vec![response.grade(name, Some(0.0))],
+                (None, None) => Vec::new(),
+            };
+            emitter.trial(response, grades, &pieces)?;
         }
-        let unfinished = self.is_running.then(|| "the job had not ended".into());
-        teller.close(Summary { scores, unfinished, ..Summary::default() })
+        emitter.close(summary)
     }
 }
 
 impl Trial {
     fn describe(&self, manifest: &mut Manifest) {
-        let (settings, agent) = (&mut manifest.settings, &self.config["agent"]);
-        let model = self.agent_info["model_info"]["name"].as_str().or(agent["model_name"].as_str());
+        let settings = &mut manifest.settings;
+        let model = self.agent_info["model_info"]["name"].as_str().or(self.config["agent"]["model_name"].as_str());
         settings.set_or_unobservable(Model, "id", model);
         settings.set(Model, "provider", self.agent_info["model_info"]["provider"].clone());
         settings.set(Model, "revision", Setting::NotObservable);
         settings.set(Template, "adapter", self.agent_info["name"].clone());
         settings.set(Template, "adapter_version", self.agent_info["version"].clone());
         for (group, layer) in [("agent", Template), ("environment", Runtime), ("verifier", Evaluator)] {
-            let members = self.config[group].as_object().into_iter().flatten();
-            for (name, value) in members.filter(|(name, _)| !["name", "model_name", "delete"].contains(&name.as_str()))
-            {
+            for (name, value) in members(&self.config[group]) {
+                let field = format!("{group}.{name}");
                 match name.as_str() {
-                    "env" | "mounts" => settings.set_circumstance(format!("{group}.{name}"), value.clone()),
-                    _ => settings.set(
-                        if name.contains("timeout") { Runtime } else { layer },
-                        format!("{group}.{name}"),
-                        value.clone(),
-                    ),
+                    "name" | "model_name" | "delete" => {}
+                    "env" | "mounts" => settings.set_circumstance(field, value.clone()),
+                    _ if name.contains("timeout") => settings.set(Runtime, field, value.clone()),
+                    _ => settings.set(layer, field, value.clone()),
                 }
             }
         }
-        let limits = self.config.as_object().into_iter().flatten().filter(|(name, _)| name.ends_with("_multiplier"));
-        limits.for_each(|(name, value)| settings.set(Runtime, name, value.clone()));
+        for (name, value) in members(&self.config).filter(|(name, _)| name.ends_with("_multiplier")) {
+            settings.set(Runtime, name, value.clone());
+        }
         manifest.absent_is_default = [Template, Runtime, Evaluator].into();
     }
 

@@ -2,11 +2,12 @@
 
 use super::sheet::{Layout, Row};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Case, Digest, Label, Run};
+use crate::evidence::{Case, CaseRef, Digest, Label, Run};
 use std::collections::HashMap;
 use std::path::Path;
 
-const CASE_COLUMNS: [&str; 4] = ["case", "case_id", "id", "key"];
+/// The surest first.
+const CASE_COLUMNS: [&str; 4] = ["key", "case", "case_id", "id"];
 
 /// Names a case in a way that no spreadsheet will turn into a number or a date.
 pub fn sheet_key(task: &str, case: &str) -> String {
@@ -19,30 +20,23 @@ pub fn read_labels(path: &Path, run: &Run) -> Result<Vec<Label>> {
         names.iter().any(|name| name == "label") && names.iter().any(|name| CASE_COLUMNS.contains(&name.as_str()))
     };
     let layout = Layout::of(path, "the columns `case` and `label`", is_header)?;
-    let mut by_id = HashMap::<String, Vec<(&str, &Case)>>::new();
-    for (task, case) in run.all_cases() {
-        for name in
-            [Some(sheet_key(task, &case.id)), Some(case.id.clone()), case.native_id.clone().filter(|id| *id != case.id)]
-                .into_iter()
-                .flatten()
-        {
-            by_id.entry(name).or_default().push((task, case));
-        }
-    }
-    let (mut labels, mut first_lines) = (Vec::<Label>::new(), HashMap::<_, (u64, usize)>::new());
+    let by_name = cases_by_name(run);
+    let mut labels = Vec::new();
+    let mut first_seen = HashMap::new();
     layout.rows(path, |rows| {
         for row in rows {
             let place = format_args!("{}: line {}", path.display(), row.line);
-            let Some(label) = label(&row, run, &by_id).at(place)? else { continue };
-            let (line, at) =
-                *first_lines.entry((label.task.clone(), label.case.clone())).or_insert((row.line, labels.len()));
-            match labels.get(at) {
-                None => labels.push(label),
-                Some(first) if first.label == label.label => {}
-                Some(_) => {
-                    return Err(Error::input(format!("line {line} gives case {} another label", label.case))
-                        .at(place)
-                        .hint("a case has one label; keep one"));
+            let Some(label) = label(&row, run, &by_name).at(place)? else { continue };
+            let case = CaseRef::new(&label.task, &label.case);
+            match first_seen.get(&case) {
+                None => {
+                    first_seen.insert(case, (row.line, label.label));
+                    labels.push(label);
+                }
+                Some((_, first)) if *first == label.label => {}
+                Some((line, _)) => {
+                    let problem = format!("line {line} gives case {} another label", label.case);
+                    return Err(Error::input(problem).at(place).hint("a case has one label; keep one"));
                 }
             }
         }
@@ -51,46 +45,61 @@ pub fn read_labels(path: &Path, run: &Run) -> Result<Vec<Label>> {
     Ok(labels)
 }
 
-fn label(row: &Row, run: &Run, by_id: &HashMap<String, Vec<(&str, &Case)>>) -> Result<Option<Label>> {
-    // The apostrophe is the guard that `export` puts before what a spreadsheet would run.
-    let cell =
-        |name: &str| row.text(name).map(|text| unguarded(text.trim()).to_owned()).filter(|text| !text.is_empty());
-    let note = cell("note").or_else(|| cell("notes"));
-    let Some(label) = cell("label") else {
-        return if note.is_some() {
-            Err(Error::input("the row has a note but no label").hint("add a label, such as `uncertain`"))
-        } else {
-            Ok(None)
-        };
+/// Each case with its task, under its key, its id and the data set's own id.
+type CasesByName<'a> = HashMap<String, Vec<(&'a str, &'a Case)>>;
+
+fn cases_by_name(run: &Run) -> CasesByName<'_> {
+    let mut by_name = CasesByName::new();
+    for (task, case) in run.all_cases() {
+        let mut names = vec![sheet_key(task, &case.id), case.id.clone()];
+        if let Some(native) = &case.native_id
+            && *native != case.id
+        {
+            names.push(native.clone());
+        }
+        for name in names {
+            by_name.entry(name).or_default().push((task, case));
+        }
+    }
+    by_name
+}
+
+/// None for a row that was left unlabelled.
+fn label(row: &Row, run: &Run, by_name: &CasesByName) -> Result<Option<Label>> {
+    let note = cell(row, "note").or_else(|| cell(row, "notes"));
+    let Some(label) = cell(row, "label") else {
+        if note.is_some() {
+            return Err(Error::input("the row has a note but no label").hint("add a label, such as `uncertain`"));
+        }
+        return Ok(None);
     };
-    let (task, id) = (
-        cell("task"),
-        ["key", "case", "case_id", "id"]
-            .into_iter()
-            .find_map(cell)
-            .ok_or_else(|| Error::input("the row has a label but no case"))?,
-    );
+    let Some(id) = CASE_COLUMNS.iter().find_map(|column| cell(row, column)) else {
+        return Err(Error::input("the row has a label but no case"));
+    };
+    let task = cell(row, "task");
     let is_key = row.cells.contains_key("key");
-    let fitting = by_id
-        .get(&id)
-        .into_iter()
-        .flatten()
-        .filter(|(own, _)| is_key || task.as_deref().is_none_or(|task| task == *own));
-    let (task, case) = match fitting.collect::<Vec<_>>()[..] {
-        [only] => *only,
+    let mut fitting = by_name.get(&id).cloned().unwrap_or_default();
+    if let Some(task) = &task
+        && !is_key
+    {
+        fitting.retain(|(own, _)| own == task);
+    }
+    let (task, case) = match fitting[..] {
+        [only] => only,
         [] if is_key => {
             return Err(Error::input(format!("run {} has no case with the key {id}", run.name))
                 .hint("is this the sheet of another run?"));
         }
         _ => run.find_case(task.as_deref(), &id)?,
     };
-    Ok(Some(Label {
-        task: task.into(),
-        case: case.id.clone(),
-        label: label.parse().map_err(Error::input)?,
-        note,
-        by: None,
-    }))
+    let label = label.parse().map_err(Error::input)?;
+    Ok(Some(Label { task: task.into(), case: case.id.clone(), label, note, by: None }))
+}
+
+fn cell(row: &Row, column: &str) -> Option<String> {
+    let text = row.text(column)?;
+    let text = unguarded(text.trim());
+    (!text.is_empty()).then(|| text.into())
 }
 
 /// A cell that a spreadsheet would run as a formula gets an apostrophe, which makes it text.

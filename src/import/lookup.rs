@@ -27,8 +27,11 @@ struct Place {
 impl Lookup {
     pub fn of<T: DeserializeOwned>(path: &Path, key: impl Fn(T) -> String) -> Result<Self> {
         let file = std::fs::File::open(path).at(path.display())?;
-        let (mut keys, mut places) = (Vec::new(), HashMap::<String, Vec<Place>>::new());
-        let (mut reader, mut bytes, mut end) = (BufReader::new(crate::progress::counted(&file)), Vec::new(), 0);
+        let mut keys = Vec::new();
+        let mut places = HashMap::<String, Vec<Place>>::new();
+        let mut reader = BufReader::new(crate::progress::counted(file.try_clone().at(path.display())?));
+        let mut bytes = Vec::new();
+        let mut end = 0;
         for line in 1.. {
             let at = format_args!("{}: line {line}", path.display());
             bytes.clear();
@@ -40,12 +43,13 @@ impl Lookup {
             let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
             if !text.is_empty() {
                 let key = key(json::parse(text).at(at)?);
-                keys.extend((!places.contains_key(&key)).then(|| key.clone()));
+                if !places.contains_key(&key) {
+                    keys.push(key.clone());
+                }
                 let place = Place { line, offset: end - text.len() as u64, length: text.trim_ascii_end().len() };
                 places.entry(key).or_default().push(place);
             }
         }
-        drop(reader);
         Ok(Self { path: path.into(), file, keys, places })
     }
 

@@ -1,4 +1,27 @@
 //! Harness files to evidence, one module a format. Formats are told apart by content.
+//!
+//! # Adding a format
+//!
+//! Write one module with a `find`, and give it a row in [`FORMATS`]. `openai_evals.rs` is a short one to start from.
+//!
+//! 1. `find` takes its files with [`Files::claim`], and returns a [`HarnessRun`] for each run in them. It reads no
+//!    more than it needs to tell the runs apart.
+//! 2. The run's reader sends a manifest, the trials and a summary through [`emitter::RunEmitter`]. It may be called
+//!    several times, and must send the same each time.
+//! 3. All bytes come in through [`read::Scrubbed`], which removes secrets: `Scope::Settings` for a header, and
+//!    `Scope::Content` for cases. [`read::each_line`] streams JSONL, [`walk::Walk`] one large JSON file, and
+//!    [`lookup::Lookup`] joins two files by a key. No header may hold a case's text, or erasing the case would miss it.
+//! 4. Each setting goes into its layer. Four fields of the manifest then tell a diagnosis how to read them:
+//!
+//! | Field | Put in it | Or else |
+//! |---|---|---|
+//! | `absent_is_default` | layers whose every set value is logged | a setting that one run lacks is unknown |
+//! | `sometimes_recorded` | fields in those layers that only some versions log | an upgrade looks like a change |
+//! | `stand_ins` | fields that only say where cases or prompts came from | a moved file looks like other cases |
+//! | `follows` | for a field, the changes that would explain its own | one cause is told as two |
+//!
+//! Set `Setting::NotObservable` for what matters and the log cannot show. Grades are checked only if
+//! `grade::mapping` knows the harness's scorer, or the manifest lists built-in `evaluator.graders`.
 
 mod batch;
 mod emitter;
@@ -10,6 +33,7 @@ mod harbor;
 mod helm;
 mod inspect;
 mod labels;
+mod lenient;
 mod lm_eval;
 mod lookup;
 mod notes;
@@ -21,6 +45,8 @@ mod read;
 pub mod sheet;
 mod table;
 mod trajectory;
+mod transcript;
+mod values;
 mod walk;
 
 pub use events::parse_line;
@@ -59,7 +85,9 @@ pub struct HarnessRun {
 
 type Find = fn(&mut Files) -> Result<Vec<HarnessRun>>;
 
-/// Each takes the files that it recognises.
+/// Each takes the files that it recognises, and later ones never see those. So a format with a narrow test goes before
+/// one whose test it would also pass: promptfoo before lm-eval, as both begin with `results`, and Harbor before
+/// trajectories, which lie in its trials' folders. A new format goes last, unless an earlier one takes its files.
 const FORMATS: &[Find] = &[
     inspect::find,
     events::find,
@@ -76,7 +104,8 @@ const FORMATS: &[Find] = &[
     every_eval_ever::find,
 ];
 
-/// A harness's folder may hold data sets and notes, so these are not looked for there.
+/// A harness's folder may hold data sets and notes, so these are not looked for there. Almost any file may pass for
+/// a table, so that comes last of all.
 const LOOSE_FORMATS: &[Find] = &[notes::find, table::find];
 
 /// Finds every run in a file or folder.
@@ -93,24 +122,37 @@ pub fn find(path: &Path, hints: &Hints) -> Result<Vec<HarnessRun>> {
         logs.extend(format(&mut files).map_err(with_remedy)?);
     }
     if logs.is_empty() {
-        let hint = "docs/harnesses.md lists the formats; for a table, name its columns, as in --column case=ID --column score=Mark";
+        let hint = "docs/harnesses.md lists the formats; for a table, name its columns, \
+                    as in --column case=ID --column score=Mark";
         return Err(files.why_nothing().hint(hint));
     }
     logs.sort_by(|a, b| (&a.place, &a.part).cmp(&(&b.place, &b.part)));
     let is_alone = logs.len() == 1;
-    for log in logs.iter_mut().filter(|log| log.name.is_empty()) {
-        let within = log.place.strip_prefix(path).ok().filter(|within| !is_alone && !within.as_os_str().is_empty());
-        let name = match within {
-            Some(within) if log.place.is_dir() => within.display().to_string(),
-            Some(within) => within.with_extension("").display().to_string(),
-            None => own_name(path),
-        };
-        log.name = match &log.part {
-            Some(part) if !is_alone => format!("{name}/{part}"),
-            _ => name,
-        };
+    for log in &mut logs {
+        if log.name.is_empty() {
+            log.name = default_name(log, path, is_alone);
+        }
     }
     Ok(logs)
+}
+
+/// A run is called after the argument, or, among several, after its place under it.
+fn default_name(log: &HarnessRun, argument: &Path, is_alone: bool) -> String {
+    if is_alone {
+        return own_name(argument);
+    }
+    let within = log.place.strip_prefix(argument).unwrap_or(Path::new(""));
+    let name = if within.as_os_str().is_empty() {
+        own_name(argument)
+    } else if log.place.is_dir() {
+        within.display().to_string()
+    } else {
+        within.with_extension("").display().to_string()
+    };
+    match &log.part {
+        Some(part) => format!("{name}/{part}"),
+        None => name,
+    }
 }
 
 fn with_remedy(error: Error) -> Error {
@@ -135,12 +177,15 @@ pub fn select(mut logs: Vec<HarnessRun>, argument: &str, selector: Option<&str>)
 /// Picks one of the runs in `argument`: by its name, its number in the list, or a piece of its name.
 pub fn pick(names: &[&str], argument: &str, selector: Option<&str>) -> Result<usize> {
     let wanted = selector.unwrap_or_default();
-    let tests: [&dyn Fn(&usize) -> bool; 3] =
-        [&|&at| names[at] == wanted, &|&at| (at + 1).to_string() == wanted, &|&at| names[at].contains(wanted)];
-    let chosen =
-        tests.iter().map(|test| (0..names.len()).filter(test).collect::<Vec<_>>()).find(|found| !found.is_empty());
-    if let Some([only]) = chosen.as_deref() {
-        return Ok(*only);
+    let mut found: Vec<_> = (0..names.len()).filter(|&at| names[at] == wanted).collect();
+    if found.is_empty() {
+        found = (0..names.len()).filter(|at| (at + 1).to_string() == wanted).collect();
+    }
+    if found.is_empty() {
+        found = (0..names.len()).filter(|&at| names[at].contains(wanted)).collect();
+    }
+    if let [only] = found[..] {
+        return Ok(only);
     }
     let list: String = names.iter().take(40).enumerate().map(|(at, name)| format!("\n{:>2}  {name}", at + 1)).collect();
     let problem = selector.map_or(String::new(), |wanted| format!(", and `{wanted}` does not name exactly one"));

@@ -11,20 +11,30 @@ use crate::privacy::Scope;
 use serde_json::Value;
 
 pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
-    let is_manifest = |file: &File| file.has(&["runId", "model"]);
-    let log = |file: File| {
-        let (path, is_manifest) = (file.path.clone(), is_manifest(&file));
-        let format = if is_manifest { "baseline-manifest" } else { "note" };
-        HarnessRun::new(format, &file.path, vec![file.path.clone()], move |want, sink: &mut Sink| {
-            let raw = Scrubbed::file(&path, Scope::Settings)?;
-            let mut manifest = Manifest { format: format.into(), ..Manifest::default() };
-            let read = if is_manifest { read_manifest } else { read_line };
-            let mut defects = read(&raw, &mut manifest).at(path.display())?;
-            defects.push(Defect::Evidence("the file holds no case, no response and no grade".into()));
-            RunEmitter::open(manifest, &[&raw], want, sink).close(Summary { defects, ..Summary::default() })
-        })
-    };
-    Ok(files.claim(|file| is_manifest(file) || is_line(file)).into_iter().map(log).collect())
+    let mut logs = Vec::new();
+    for file in files.claim(|file| is_manifest(file) || is_line(file)) {
+        logs.push(if is_manifest(&file) {
+            log(file, "baseline-manifest", read_manifest)
+        } else {
+            log(file, "note", read_line)
+        });
+    }
+    Ok(logs)
+}
+
+fn log(file: File, format: &'static str, read: fn(&Scrubbed, &mut Manifest) -> Result<Vec<Defect>>) -> HarnessRun {
+    let path = file.path.clone();
+    HarnessRun::new(format, &file.path, vec![path.clone()], move |want, sink: &mut Sink| {
+        let raw = Scrubbed::file(&path, Scope::Settings)?;
+        let mut manifest = Manifest { format: format.into(), ..Manifest::default() };
+        let mut defects = read(&raw, &mut manifest).at(path.display())?;
+        defects.push(Defect::Evidence("the file holds no case, no response and no grade".into()));
+        RunEmitter::open(manifest, &[&raw], want, sink).close(Summary { defects, ..Summary::default() })
+    })
+}
+
+fn is_manifest(file: &File) -> bool {
+    file.has(&["runId", "model"])
 }
 
 fn is_line(file: &File) -> bool {
@@ -48,9 +58,11 @@ fn read_line(raw: &Scrubbed, manifest: &mut Manifest) -> Result<Vec<Defect>> {
             None => has_remark = true,
         }
     }
-    Ok(Vec::from_iter(
-        has_remark.then(|| Defect::Note("the line holds a append_annotation, which is no measurement".into())),
-    ))
+    let mut notes = Vec::new();
+    if has_remark {
+        notes.push(Defect::Note("the line holds a remark, which is no measurement".into()));
+    }
+    Ok(notes)
 }
 
 fn read_manifest(raw: &Scrubbed, manifest: &mut Manifest) -> Result<Vec<Defect>> {
@@ -63,9 +75,11 @@ fn read_manifest(raw: &Scrubbed, manifest: &mut Manifest) -> Result<Vec<Defect>>
                 let known = known.as_array().ok_or_else(|| Error::input("`knownNondeterminism` must be a list"))?;
                 notes.extend(known.iter().map(|item| Defect::Note(format!("known to vary: {}", json::text(item)))));
             }
-            (group, Value::Object(members)) => members
-                .into_iter()
-                .for_each(|(name, value)| place(manifest, &format!("{group}.{}", snake_case(&name)), value)),
+            (group, Value::Object(members)) => {
+                for (name, value) in members {
+                    place(manifest, &format!("{group}.{}", snake_case(&name)), value);
+                }
+            }
             (name, value) => place(manifest, name, value),
         }
     }
@@ -92,10 +106,12 @@ fn place(manifest: &mut Manifest, name: &str, value: Value) {
 }
 
 fn snake_case(name: &str) -> String {
-    let mut after_lower = false;
-    let spaced = name.chars().flat_map(|c| {
-        let is_hump = std::mem::replace(&mut after_lower, c.is_lowercase()) && c.is_uppercase();
-        is_hump.then_some('_').into_iter().chain([c])
-    });
-    super::sheet::plain_name(&spaced.collect::<String>())
+    let mut spaced = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push('_');
+        }
+        spaced.push(c);
+    }
+    super::sheet::plain_name(&spaced)
 }

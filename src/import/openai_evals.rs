@@ -4,8 +4,9 @@ use super::HarnessRun;
 use super::emitter::RunEmitter;
 use super::files::{File, Files};
 use super::lookup::Lookup;
+use super::values::{members, sole_text};
 use crate::error::{Error, Result};
-use crate::evidence::Layer::{Evaluator, Messages, Model, Task};
+use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Task};
 use crate::evidence::{Detail, Fields, Grade, Headline, Manifest, Metric, Response, Setting, Sink, Summary, json};
 use crate::privacy::Scope;
 use serde::Deserialize;
@@ -41,13 +42,17 @@ struct Entry {
 }
 
 pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
-    let log = |File { path, .. }| {
-        HarnessRun::new("openai-evals", &path.clone(), vec![path.clone()], move |want, sink| tell(&path, want, sink))
-    };
-    Ok(files.claim(|file| file.keys == ["spec"] && file.mentions("\"eval_name\"")).into_iter().map(log).collect())
+    let mut logs = Vec::new();
+    for File { path, .. } in files.claim(|file| file.keys == ["spec"] && file.mentions("\"eval_name\"")) {
+        let place = path.clone();
+        logs.push(HarnessRun::new("openai-evals", &place, vec![path.clone()], move |want, sink| {
+            emit(&path, want, sink)
+        }));
+    }
+    Ok(logs)
 }
 
-fn tell(path: &Path, want: Detail, sink: &mut Sink) -> Result<()> {
+fn emit(path: &Path, want: Detail, sink: &mut Sink) -> Result<()> {
     let lines = Lookup::of(path, |id: Id| id.sample_id.unwrap_or_default())?;
     let (headers, raw) = lines.get::<Header>("", Scope::Settings)?;
     let [spec] = headers.iter().filter_map(|header| header.spec.as_ref()).collect::<Vec<_>>()[..] else {
@@ -56,39 +61,52 @@ fn tell(path: &Path, want: Detail, sink: &mut Sink) -> Result<()> {
     };
     let report = headers.iter().find_map(|header| header.final_report.as_ref());
     let task = spec.eval_name.rsplit_once(".v").map_or(&*spec.eval_name, |(name, _)| name);
-    let is_score = |(name, _): &(&String, &Value)| {
-        !name.starts_with("counts/") && !name.starts_with("usage_") && !name.ends_with("_std")
-    };
-    let headline = |(name, score): (&String, &Value)| Some(Headline::new(task, name, Some(score.as_f64()?)));
-    let mut scores: Vec<_> = report.into_iter().flatten().filter(is_score).filter_map(headline).collect();
-    scores.sort_by_key(|headline| headline.metric != "accuracy" && headline.metric != "score");
+    let scores = report.map(|report| headlines(report, task)).unwrap_or_default();
     let mut manifest = spec.manifest();
-    manifest.metrics.extend(scores.first().map(|main| Metric::named(&main.metric)));
-    let mut teller = RunEmitter::open(manifest, &Vec::from_iter(&raw), want, sink);
+    if let Some(main) = scores.first() {
+        manifest.metrics.push(Metric::named(&main.metric));
+    }
+    let mut emitter = RunEmitter::open(manifest, &Vec::from_iter(&raw), want, sink);
     for sample in lines.keys.iter().filter(|key| !key.is_empty()) {
         let (entries, pieces) = lines.get(sample, Scope::Content)?;
         let (response, grades) = trial(task, sample.rsplit('.').next().unwrap_or(sample), entries);
-        teller.trial(response, grades, &pieces)?;
+        emitter.trial(response, grades, &pieces)?;
     }
     let unfinished = report.is_none().then(|| "it has no final report".into());
-    teller.close(Summary { scores, unfinished, ..Summary::default() })
+    emitter.close(Summary { scores, unfinished, ..Summary::default() })
+}
+
+/// The main score comes first.
+fn headlines(report: &Fields, task: &str) -> Vec<Headline> {
+    let mut scores = Vec::new();
+    for (name, value) in report {
+        let is_score = !name.starts_with("counts/") && !name.starts_with("usage_") && !name.ends_with("_std");
+        if is_score && value.is_number() {
+            scores.push(Headline::new(task, name, value.as_f64()));
+        }
+    }
+    scores.sort_by_key(|headline| headline.metric != "accuracy" && headline.metric != "score");
+    scores
 }
 
 impl Spec {
     fn manifest(&self) -> Manifest {
         let mut manifest = Manifest { format: "openai-evals".into(), ..Manifest::default() };
-        let (settings, eval) = (&mut manifest.settings, &self.run_config["eval_spec"]);
+        let settings = &mut manifest.settings;
+        let eval = &self.run_config["eval_spec"];
         let models = self.completion_fns.as_deref().unwrap_or(self.model_name.as_slice());
         settings.set(Model, "id", models.first().cloned());
         settings.set(Model, "revision", Setting::NotObservable);
         settings.set(Evaluator, "judge", models.iter().skip(1).next_back().cloned());
         settings.set(Evaluator, "class", eval["cls"].clone());
         settings.set(Task, "version", self.eval_name.rsplit_once(".v").map(|(_, version)| version));
-        ["seed", "max_samples"].into_iter().for_each(|name| settings.set(Task, name, self.run_config[name].clone()));
-        for (name, value) in eval["args"].as_object().into_iter().flatten() {
+        for name in ["seed", "max_samples"] {
+            settings.set(Task, name, self.run_config[name].clone());
+        }
+        for (name, value) in members(&eval["args"]) {
             let layer = match name.as_str() {
                 "samples_jsonl" => Task,
-                "max_tokens" | "sample_kwargs" => crate::evidence::Layer::Decoding,
+                "max_tokens" | "sample_kwargs" => Decoding,
                 _ if name.contains("few_shot") => Messages,
                 _ => Evaluator,
             };
@@ -101,13 +119,9 @@ impl Spec {
 }
 
 fn trial(task: &str, case: &str, entries: Vec<Entry>) -> (Response, Vec<Grade>) {
-    let (mut response, mut grades) =
-        (Response { position: case.parse().ok(), ..Response::new(task, case) }, Vec::new());
-    let text = |value: &Value| match value {
-        Value::Null => None,
-        Value::Array(items) if items.len() == 1 => Some(json::text(&items[0]).into_owned()),
-        other => Some(json::text(other).into_owned()),
-    };
+    let mut response = Response { position: case.parse().ok(), ..Response::new(task, case) };
+    let mut grades = Vec::new();
+    let text = |value: &Value| (!value.is_null()).then(|| sole_text(value));
     for Entry { kind, data } in entries {
         match kind.as_str() {
             // Later samplings are a judge's.
@@ -125,9 +139,11 @@ fn trial(task: &str, case: &str, entries: Vec<Entry>) -> (Response, Vec<Grade>) 
                 });
             }
             "metrics" => {
-                let numbers = data.as_object().into_iter().flatten().filter(|(_, value)| !value.is_string());
-                grades
-                    .extend(numbers.filter_map(|(name, value)| Some(response.grade(name, Some(json::number(value)?)))));
+                for (name, value) in members(&data).filter(|(_, value)| !value.is_string()) {
+                    if let Some(score) = json::number(value) {
+                        grades.push(response.grade(name, Some(score)));
+                    }
+                }
             }
             "error" => response.fail(data.to_string()),
             _ => {}

@@ -108,9 +108,10 @@ impl Batch {
     /// Applies `parse` to each piece and its number, on all cores if there are many.
     pub fn map<T: Send>(&self, parse: impl Fn(u64, &[u8]) -> T + Sync) -> Vec<T> {
         let parse = |(number, range): &(u64, std::ops::Range<usize>)| parse(*number, &self.bytes[range.clone()]);
-        match self.bytes.len() < 1 << 16 {
-            true => self.pieces.iter().map(parse).collect(),
-            false => self.pieces.par_iter().map(parse).collect(),
+        if self.bytes.len() < 1 << 16 {
+            self.pieces.iter().map(parse).collect()
+        } else {
+            self.pieces.par_iter().map(parse).collect()
         }
     }
 
@@ -140,17 +141,31 @@ impl Lines {
         if self.unfinished.len() + memchr::memchr(b'\n', more).unwrap_or(more.len()) > PIECE_BYTES_MAX {
             return Err(too_large().at(format_args!("line {}", self.count + 1)));
         }
-        let Some(end) = memchr::memrchr(b'\n', more).map(|at| at + 1).or(more.is_empty().then_some(0)) else {
-            self.unfinished.extend(more);
-            return Ok(Batch::default());
+        let is_end = more.is_empty();
+        let complete = match memchr::memrchr(b'\n', more) {
+            Some(last_break) => last_break + 1,
+            None if is_end => 0,
+            None => {
+                self.unfinished.extend(more);
+                return Ok(Batch::default());
+            }
         };
-        let bytes = [&std::mem::replace(&mut self.unfinished, more[end..].into()), &more[..end]].concat();
-        let (mut pieces, mut start) = (Vec::new(), 0);
-        for end in memchr::memchr_iter(b'\n', &bytes).chain(more.is_empty().then_some(bytes.len())) {
-            let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
-            let first = end - line.trim_ascii_start().len();
+        let bytes = [&self.unfinished, &more[..complete]].concat();
+        self.unfinished = more[complete..].into();
+        let mut ends: Vec<_> = memchr::memchr_iter(b'\n', &bytes).collect();
+        if is_end {
+            ends.push(bytes.len());
+        }
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        for end in ends {
+            let line = bytes[start..end].trim_ascii_start();
             self.count += 1;
-            pieces.extend((first < end).then(|| (self.count, first..first + line.trim_ascii().len())));
+            if !line.is_empty() {
+                let first = end - line.len();
+                pieces.push((self.count, first..first + line.trim_ascii_end().len()));
+            }
+            start = end + 1;
         }
         Ok(Batch { bytes, pieces })
     }
@@ -158,7 +173,8 @@ impl Lines {
 
 /// Calls `take` with each batch of a file's lines.
 pub fn each_line_batch(path: &Path, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
-    let (mut file, mut lines) = (open(path)?, Lines::default());
+    let mut file = open(path)?;
+    let mut lines = Lines::default();
     let mut bytes = Vec::new();
     loop {
         bytes.clear();
@@ -168,6 +184,19 @@ pub fn each_line_batch(path: &Path, mut take: impl FnMut(Batch) -> Result<()>) -
             return Ok(());
         }
     }
+}
+
+/// Calls `take` with what each line of a JSONL file says, and the line itself.
+pub fn each_line<T: serde::de::DeserializeOwned + Send>(
+    path: &Path,
+    mut take: impl FnMut(T, Scrubbed<'static>) -> Result<()>,
+) -> Result<()> {
+    each_line_batch(path, |batch| {
+        for (parsed, raw) in batch.typed("line").at(path.display())? {
+            take(parsed, raw)?;
+        }
+        Ok(())
+    })
 }
 
 #[cfg(test)]
@@ -180,7 +209,8 @@ mod tests {
 
         #[test]
         fn lines_do_not_depend_on_where_reads_end(text in "[ab \r\n]{0,40}", size in 1..9_usize) {
-            let (mut lines, mut found) = (Lines::default(), Vec::new());
+            let mut lines = Lines::default();
+            let mut found = Vec::new();
             for bytes in text.as_bytes().chunks(size).chain([&[][..]]) {
                 found.extend(lines.feed(bytes).unwrap().map(|number, line| (number, line.to_vec())));
             }

@@ -7,6 +7,9 @@ use jiter::{Jiter, JiterErrorType, JsonErrorType};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+/// This near the end of the buffer, the parser may have stopped only for want of more bytes.
+const LOOKAHEAD_BYTES: usize = 16;
+
 pub struct Walk {
     path: PathBuf,
     reader: Box<dyn Read + Send>,
@@ -51,7 +54,7 @@ impl Walk {
                 continue;
             }
             // A value that touches the end of the buffer may go on, as `12` goes on to `123`.
-            if self.at + end + 16 >= self.buffer.len() && self.refill()? {
+            if self.at + end + LOOKAHEAD_BYTES >= self.buffer.len() && self.refill()? {
                 continue;
             }
             let start = self.at;
@@ -72,12 +75,25 @@ impl Walk {
         })
     }
 
+    /// Calls `take` at the value of one key of an object, which it must consume, and passes over the other members.
+    pub fn only_member(&mut self, wanted: &str, mut take: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.members(|key, walk| {
+            if key == wanted {
+                take(walk)?;
+            } else {
+                walk.skip()?;
+            }
+            Ok(true)
+        })
+    }
+
     /// Calls `take` with the items of an array, numbered from 1. Null counts as empty.
     pub fn batches(&mut self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
         if self.peek()? == Some(b'n') {
-            return self.value().map(drop);
+            return self.skip();
         }
-        let (mut batch, mut number) = (Batch::default(), 0);
+        let mut batch = Batch::default();
+        let mut number = 0;
         self.sequence(b'[', b']', |walk| {
             number += 1;
             batch.push(number, walk.value()?);
@@ -91,7 +107,8 @@ impl Walk {
 
     /// Calls `take` with the values that follow each other to the end of the file, numbered from 1.
     pub fn values(&mut self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
-        let (mut batch, mut number) = (Batch::default(), 0);
+        let mut batch = Batch::default();
+        let mut number = 0;
         while self.peek()?.is_some() {
             number += 1;
             batch.push(number, self.value()?);
@@ -106,12 +123,15 @@ impl Walk {
     pub fn skip(&mut self) -> Result<()> {
         match self.peek()? {
             Some(b'[') => self.sequence(b'[', b']', |walk| walk.value().map(|_| true)),
-            _ => self.value().map(drop),
+            _ => self.value().map(|_| ()),
         }
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.peek()?.map_or(Ok(()), |_| Err(self.error("more text after the end of the JSON")))
+        match self.peek()? {
+            Some(_) => Err(self.error("more text after the end of the JSON")),
+            None => Ok(()),
+        }
     }
 
     fn sequence(&mut self, open: u8, close: u8, mut step: impl FnMut(&mut Self) -> Result<bool>) -> Result<()> {
@@ -139,7 +159,7 @@ impl Walk {
 
     /// Spells out the half of a surrogate pair that stopped the parser `offset` bytes into the value.
     fn mend_surrogate(&mut self, offset: usize) -> bool {
-        if self.at + offset + 16 >= self.buffer.len() && !self.is_at_end {
+        if self.at + offset + LOOKAHEAD_BYTES >= self.buffer.len() && !self.is_at_end {
             return false;
         }
         // A pair may straddle the end of the buffer, so the last bytes wait for the next read.
@@ -179,10 +199,13 @@ impl Walk {
     }
 
     fn error(&self, problem: impl std::fmt::Display) -> Error {
-        Error::input(problem).at(self.place()).hint(match self.is_at_end && self.at + 16 >= self.buffer.len() {
-            true => "the JSON is cut off: copy the file again, or wait until the harness has written it",
-            false => "the file is not valid JSON: copy it again from where the harness wrote it",
-        })
+        let is_cut_off = self.is_at_end && self.at + LOOKAHEAD_BYTES >= self.buffer.len();
+        let remedy = if is_cut_off {
+            "the JSON is cut off: copy the file again, or wait until the harness has written it"
+        } else {
+            "the file is not valid JSON: copy it again from where the harness wrote it"
+        };
+        Error::input(problem).at(self.place()).hint(remedy)
     }
 }
 

@@ -78,9 +78,9 @@ fn erasing_a_case_reaches_every_copy_in_promptfoo_and_olmo_eval_files() {
 #[test]
 fn promptfoo_columns_are_runs_repeats_are_trials_and_only_errors_are_errors() {
     let row = |test: u64, column: u64, question: &str, reason: u8| {
-        json!({"promptIdx": column, "testIdx": test, "provider": {"id": format!("model-{column}")}, "vars": {"q": question},
-            "prompt": {"raw": question}, "response": {"output": "x"}, "success": reason == 0, "failureReason": reason,
-            "error": (reason > 0).then_some("it went wrong")})
+        json!({"promptIdx": column, "testIdx": test, "provider": {"id": format!("model-{column}")},
+            "vars": {"q": question}, "prompt": {"raw": question}, "response": {"output": "x"},
+            "success": reason == 0, "failureReason": reason, "error": (reason > 0).then_some("it went wrong")})
     };
     let user = User::new();
     let rows = [(3, 0, "b", 1), (0, 0, "a", 0), (1, 0, "a", 1), (2, 0, "b", 1), (0, 1, "a", 2), (1, 1, "b", 0)];
@@ -98,8 +98,10 @@ fn promptfoo_columns_are_runs_repeats_are_trials_and_only_errors_are_errors() {
 #[test]
 fn stripped_promptfoo_text_is_an_evidence_gap_and_never_equal() {
     let row = |test: u64| {
-        let (prompt, response) = (json!({"raw": "[prompt stripped]"}), json!({"output": "[output stripped]"}));
-        json!({"testIdx": test, "provider": {"id": "m"}, "vars": {}, "prompt": prompt, "response": response, "success": true})
+        let prompt = json!({"raw": "[prompt stripped]"});
+        let response = json!({"output": "[output stripped]"});
+        json!({"testIdx": test, "provider": {"id": "m"}, "vars": {}, "prompt": prompt,
+            "response": response, "success": true})
     };
     let user = User::new();
     user.write("rows.jsonl", lines((0..3).map(row)));
@@ -172,7 +174,8 @@ fn shared_every_eval_ever_schemas_accept_our_export() {
 #[test]
 #[ignore = "reads EVL_SHARED"]
 fn shared_july_baseline_is_rebuilt_with_its_labels_and_its_evidence_gap() {
-    let (user, release) = (User::new(), shared("public/open-model-research-harness/july-2026"));
+    let user = User::new();
+    let release = shared("public/open-model-research-harness/july-2026");
     let mut labels = std::collections::BTreeMap::<String, usize>::new();
     for (model, passed) in [("lfm2.5-8b", 12), ("gpt-oss", 23), ("qwen3.6", 12)] {
         user.ok(&["import", &format!("{release}#{model}"), "--name", model]);
@@ -181,7 +184,9 @@ fn shared_july_baseline_is_rebuilt_with_its_labels_and_its_evidence_gap() {
         assert_eq!(score(&check, "july_eval_v1", "passed")["agrees"], true);
         for event in user.ok(&["export", model]).stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap())
         {
-            event["label"].as_str().into_iter().for_each(|label| *labels.entry(label.into()).or_default() += 1);
+            if let Some(label) = event["label"].as_str() {
+                *labels.entry(label.into()).or_default() += 1;
+            }
         }
     }
     assert_eq!(json!(labels), json!({"format": 11, "grader-false-negative": 7, "truncation": 10}));
@@ -223,7 +228,8 @@ fn shared_logs_of_the_other_harnesses_import_with_their_own_scores() {
         assert_near(&checks(&path).iter().map(passes).sum::<f64>().into(), own);
     }
     for path in logs("helm", "/stats.json") {
-        let (check, stats) = (checks(&path).remove(0), read_json(&path));
+        let check = checks(&path).remove(0);
+        let stats = read_json(&path);
         for ours in check["scores"].as_array().unwrap() {
             let name = json!({"name": ours["metric"], "split": ours["task"].as_str().unwrap().rsplit('/').next()});
             assert_eq!(

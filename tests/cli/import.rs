@@ -15,12 +15,10 @@ fn importing_again_adds_nothing_wherever_the_files_lie() {
 
 #[test]
 fn events_come_back_as_they_went_in() {
-    let (user, events) = (
-        User::new(),
-        run_of("r", "m", &[1.0, 0.0])
-            .replace("\"acc\",", "\"acc\",\"judge_notes\":[1],")
-            .replace("\"stop\",", "\"stop\",\"extra\":{\"x\":1},"),
-    );
+    let user = User::new();
+    let events = run_of("r", "m", &[1.0, 0.0])
+        .replace("\"acc\",", "\"acc\",\"judge_notes\":[1],")
+        .replace("\"stop\",", "\"stop\",\"extra\":{\"x\":1},");
     user.append(&events);
     let parsed = |text: &str| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
     assert_eq!(parsed(&user.ok(&["export", "r"]).stdout), parsed(&events));
@@ -28,7 +26,8 @@ fn events_come_back_as_they_went_in() {
 
 #[test]
 fn an_exported_run_is_the_same_run() {
-    let (user, other) = (User::new(), User::new());
+    let user = User::new();
+    let other = User::new();
     user.ok(&["import", &fixture("monday")]);
     other.append(&user.ok(&["export", "monday"]).stdout);
     assert_eq!(other.json(&["check", "monday"])["identity"], user.json(&["check", &fixture("monday")])["identity"]);
@@ -146,7 +145,8 @@ fn inspect_text(log: &Value) -> String {
 
 #[test]
 fn a_score_edited_in_inspect_is_an_evaluator_change_and_no_variation() {
-    let (user, mut log) = (User::new(), inspect_log());
+    let user = User::new();
+    let mut log = inspect_log();
     log["samples"][0]["scores"]["pattern"] = json!({"value": "I", "history": [{"value": "C"}, {"value": "I"}]});
     log["results"]["scores"][0]["metrics"]["accuracy"]["value"] = json!(0.625);
     user.write("edited.json", inspect_text(&log));
@@ -156,7 +156,8 @@ fn a_score_edited_in_inspect_is_an_evaluator_change_and_no_variation() {
 
 #[test]
 fn a_task_argument_counts_only_where_no_other_layer_shows_its_effect() {
-    let (user, mut log) = (User::new(), inspect_log());
+    let user = User::new();
+    let mut log = inspect_log();
     log["eval"]["task_args"] = json!({"style": "terse"});
     user.write("alone.json", inspect_text(&log));
     user.write("acting.json", inspect_text(&log).replace("You are a helpful assistant.", "Be terse."));
@@ -166,7 +167,8 @@ fn a_task_argument_counts_only_where_no_other_layer_shows_its_effect() {
 
 #[test]
 fn an_unfinished_eval_is_read_from_its_journal_and_the_last_member_of_a_name_counts() {
-    let (user, log) = (User::new(), inspect_log());
+    let user = User::new();
+    let log = inspect_log();
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     let mut retried = log["samples"][0].clone();
     retried["output"]["choices"][0]["message"]["content"] = json!("second try");
@@ -189,7 +191,8 @@ fn an_unfinished_eval_is_read_from_its_journal_and_the_last_member_of_a_name_cou
 
 #[test]
 fn several_runs_in_one_argument_are_listed_and_can_be_picked() {
-    let (user, folder) = (User::new(), fixture("lm-eval"));
+    let user = User::new();
+    let folder = fixture("lm-eval");
     user.run(&["check", &folder]).exits(2).says("9 run(s)").says("#1");
     user.ok(&["diagnose", &format!("{folder}#base"), &format!("{folder}#repeat"), "--exit-code"]);
     assert_eq!(user.json(&["import", &folder])["runs"].as_array().unwrap().len(), 9);
@@ -230,9 +233,10 @@ fn every_shared_lm_eval_and_inspect_log_imports_with_its_own_scores() {
         if !path.file_name().unwrap().to_str().unwrap().starts_with("samples") {
             let scores = user.json(&["check", run["id"].as_str().unwrap()])["scores"].as_array().unwrap().clone();
             assert!(scores.iter().all(|score| score["agrees"] != false), "{path:?}");
-            let [mut ours, mut theirs] =
-                [scores.iter().filter_map(|score| score["recorded"].as_f64()).collect(), own_scores(&path)];
-            [&mut ours, &mut theirs].into_iter().for_each(|scores| scores.sort_by(f64::total_cmp));
+            let mut ours: Vec<_> = scores.iter().filter_map(|score| score["recorded"].as_f64()).collect();
+            let mut theirs = own_scores(&path);
+            ours.sort_by(f64::total_cmp);
+            theirs.sort_by(f64::total_cmp);
             assert_eq!(ours, theirs, "{path:?}");
         }
     }

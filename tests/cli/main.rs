@@ -19,5 +19,6 @@ mod replay;
 mod snapshots;
 mod support;
 mod tables;
+mod transcripts;
 mod verify;
 mod wire;

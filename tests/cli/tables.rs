@@ -172,7 +172,8 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn no_damaged_log_of_any_format_panics() {
     use rand::prelude::*;
-    let (user, mut random) = (User::new(), StdRng::seed_from_u64(2027));
+    let user = User::new();
+    let mut random = StdRng::seed_from_u64(2027);
     let replacements = ["null", "-1", "1e999", "[]", "{}", "\"\"", "18446744073709551615", "4294967295"];
     let value = regex::Regex::new(r#": ?("[^"\\]*"|[0-9.]+|true|false)"#).unwrap();
     for source in ["promptfoo/base", "olmo-eval/base", "forgelm/group-rows", "lm-eval/base", "inspect/json"] {

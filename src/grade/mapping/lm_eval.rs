@@ -49,7 +49,9 @@ pub fn scorer(settings: &Settings, metric: &str) -> Option<Ported> {
     if !filters.is_empty() || has_mutual_info || may_vary_context(settings) {
         return None;
     }
-    Some(Ported::LmEvalChoice(LikeliestChoice { per, delimiters: delimiters(settings)? }))
+    let doc_to_target = settings.task.get("doc_to_target").and_then(Setting::as_str).filter(|text| !is_code(text));
+    let doc_to_target = doc_to_target.map(Into::into);
+    Some(Ported::LmEvalChoice(LikeliestChoice { per, delimiters: delimiters(settings)?, doc_to_target }))
 }
 
 /// The steps of a chain before its closing `take_first`. A step after that one would work on single characters.
@@ -97,10 +99,14 @@ fn trims(version: Option<&str>) -> Vec<Trim> {
 
 /// Tasks such as Winogrande work out the right index in `doc_to_text`, and never log it.
 fn may_vary_context(settings: &Settings) -> bool {
-    let is_function = |setting: Option<&Setting>| {
-        setting.and_then(Setting::as_str).is_some_and(|code| code.starts_with("def ") || code.starts_with("<function"))
-    };
-    is_function(settings.messages.get("doc_to_text")) && is_function(settings.task.get("doc_to_target"))
+    let sources = [settings.messages.get("doc_to_text"), settings.task.get("doc_to_target")];
+    sources.iter().all(|source| source.and_then(Setting::as_str).is_some_and(is_code))
+}
+
+/// The log has a function's source, or its `repr` where the source could not be found.
+fn is_code(setting: &str) -> bool {
+    let is_repr = setting.starts_with('<') && setting.contains("function");
+    is_repr || setting.contains("def ") || setting.contains("lambda ") || setting.starts_with("functools.")
 }
 
 /// With a chat template or a prefix, some versions leave the delimiter out.

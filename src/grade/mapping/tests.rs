@@ -118,6 +118,24 @@ fn the_likeliest_choice_is_scored_as_in_lm_eval() {
     }
 }
 
+#[test]
+fn a_target_of_digits_is_an_index_or_a_choice_as_its_source_says() {
+    for (source, expected) in [("text", Right), ("index", Wrong), ("{{text}}", Wrong), ("def gold(doc): ...", NoScore)]
+    {
+        let settings = json!({
+            "task": {"doc_to_target": source},
+            "decoding": {"output_type": "multiple_choice"},
+            "evaluator": {"metric_list": [{"metric": "acc"}]},
+        });
+        let response = Response {
+            document: Some(json!({"text": "1", "index": 1})),
+            continuations: vec![" 1".into(), " 2".into()],
+            ..trial("[-2,-3]", "1")
+        };
+        assert_eq!(outcome(settings, "acc,none", &response), expected, "{source}");
+    }
+}
+
 fn inspect(release: &str, scorer: &str, options: &Value) -> Value {
     let mut evaluator = json!({"scorers": [scorer]});
     for (name, value) in options.as_object().unwrap() {

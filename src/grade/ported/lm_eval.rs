@@ -1,6 +1,7 @@
 //! lm-eval 0.4: `process_results` in api/task.py, `exact_match` in api/metrics.py, and filters/.
 
 use super::{Scored, unanimous};
+use crate::evidence::Response;
 use crate::grade::python::{self, Pattern, Unsure};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -188,6 +189,8 @@ pub struct LikeliestChoice {
     pub per: LikelihoodPer,
     /// What may stand before the choice in each continuation.
     pub delimiters: Vec<String>,
+    /// The template or the document's field that gives the target. None where code gives it.
+    pub doc_to_target: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -200,7 +203,8 @@ pub enum LikelihoodPer {
 
 impl LikeliestChoice {
     /// `output` lists the log-likelihood of each continuation.
-    pub(super) fn score<'a>(&self, output: &'a str, target: &str, options: &[String]) -> Result<Scored<'a>, Unsure> {
+    pub(super) fn score<'a>(&self, output: &'a str, target: &str, response: &Response) -> Result<Scored<'a>, Unsure> {
+        let options = &response.continuations;
         let likelihoods: Vec<f64> = serde_json::from_str(output).map_err(|_| Unsure)?;
         let (first, others) = options.split_first().ok_or(Unsure)?;
         // Where the context varies instead, the target is the shared continuation and the right index is not logged.
@@ -212,7 +216,7 @@ impl LikeliestChoice {
         unanimous(fitting.map(|delimiter| {
             let choices: Vec<_> = options.iter().map(|option| &option[delimiter.len()..]).collect();
             let picked = self.pick(&likelihoods, &choices)?;
-            Ok(Scored::new(is_target(picked, &choices, target)?, output))
+            Ok(Scored::new(self.is_target(picked, &choices, target, response)?, output))
         }))
     }
 
@@ -237,21 +241,29 @@ impl LikeliestChoice {
         }
         Ok(picked)
     }
-}
 
-/// A target is an index, a list of indexes or a choice's text, and the log does not say which.
-fn is_target(picked: usize, choices: &[&str], target: &str) -> Result<bool, Unsure> {
-    let by_text = choices.iter().position(|choice| *choice == target).map(|index| index == picked);
-    let by_index = match target {
-        "True" | "true" => Some(picked == 1),
-        "False" | "false" => Some(picked == 0),
-        _ if target.starts_with('[') => {
-            serde_json::from_str(target).ok().map(|indexes: Vec<usize>| indexes.contains(&picked))
-        }
-        _ => target.parse().ok().filter(|&index: &usize| index < choices.len()).map(|index| index == picked),
-    };
-    match (by_text, by_index) {
-        (Some(one), Some(other)) if one != other => Err(Unsure),
-        _ => by_text.or(by_index).ok_or(Unsure),
+    /// A target is an index, a list of indexes or a choice's text, and the log spells them all as text.
+    fn is_target(&self, picked: usize, choices: &[&str], target: &str, response: &Response) -> Result<bool, Unsure> {
+        let by_text = choices.iter().position(|choice| *choice == target).map(|index| index == picked);
+        let by_index = match target {
+            "True" | "true" => Some(picked == 1),
+            "False" | "false" => Some(picked == 0),
+            _ if target.starts_with('[') => {
+                serde_json::from_str(target).ok().map(|indexes: Vec<usize>| indexes.contains(&picked))
+            }
+            _ => target.parse().ok().filter(|&index: &usize| index < choices.len()).map(|index| index == picked),
+        };
+        let Some(source) = &self.doc_to_target else {
+            return match (by_text, by_index) {
+                (Some(one), Some(other)) if one != other => Err(Unsure),
+                _ => by_text.or(by_index).ok_or(Unsure),
+            };
+        };
+        // A field keeps its type. What a template gives is text, unless it is digits or a list.
+        let is_text = match response.document.as_ref().ok_or(Unsure)?.get(source) {
+            Some(field) => field.is_string(),
+            None => !target.starts_with('[') && !target.bytes().all(|byte| byte.is_ascii_digit()),
+        };
+        if is_text { Ok(by_text.unwrap_or(false)) } else { by_index.ok_or(Unsure) }
     }
 }

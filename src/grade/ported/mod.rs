@@ -47,8 +47,8 @@ impl Ported {
         }
         match self {
             Self::LmEvalExactMatch(scorer) => scorer.score(output, target),
-            Self::LmEvalChoice(scorer) => scorer.score(output, target, &response.continuations),
-            Self::Inspect(scorer) => scorer.score(output, target, response.choices.len()),
+            Self::LmEvalChoice(scorer) => scorer.score(output, target, response),
+            Self::Inspect(scorer) => scorer.score(output, target, response),
         }
     }
 }

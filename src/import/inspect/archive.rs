@@ -27,7 +27,8 @@ impl Archive {
         let length = file.metadata().at(path.display())?.len();
         let shared = SharedFile { file: Arc::new(file), length, at: 0, window: Vec::new(), window_start: 0 };
         let zip = ZipArchive::new(shared).map_err(damaged).at(path.display())?;
-        let (mut samples, mut unpacked) = (Vec::new(), 0_u64);
+        let mut samples = Vec::new();
+        let mut unpacked = 0_u64;
         for place in 0..zip.len() {
             let member = zip.by_index_data(place).map_err(damaged).at(path.display())?;
             if member.name_raw().starts_with(b"samples/") && member.name_raw().ends_with(b".json") {
@@ -57,19 +58,29 @@ impl Archive {
         parse: &(impl Fn(Scrubbed) -> Result<T> + Sync),
         mut take: impl FnMut(Vec<T>) -> Result<()>,
     ) -> Result<()> {
-        let mut bytes = 0_usize;
-        let same_batch = |sample: &(usize, usize), _: &_| {
-            bytes = if bytes > 2 * BATCH_BYTES { 0 } else { bytes.saturating_add(sample.1 + 1) };
-            bytes > 0
-        };
-        for batch in self.samples.chunk_by(same_batch) {
-            let read =
-                |zip: &mut _, &(place, _): &_| member(zip, place, |bytes| parse(Scrubbed::new(bytes, Scope::Content)));
+        let read =
+            |zip: &mut _, &(place, _): &_| member(zip, place, |bytes| parse(Scrubbed::new(bytes, Scope::Content)));
+        let mut rest = &self.samples[..];
+        while !rest.is_empty() {
+            let (batch, later) = rest.split_at(batch_length(rest));
+            rest = later;
             let parsed: Vec<_> = batch.par_iter().with_min_len(8).map_init(|| self.zip.clone(), read).collect();
             take(parsed.into_iter().collect::<Result<_>>().at(self.path.display())?)?;
         }
         Ok(())
     }
+}
+
+/// How many of `samples` are parsed together.
+fn batch_length(samples: &[(usize, usize)]) -> usize {
+    let mut bytes = 0_usize;
+    for (place, &(_, size)) in samples.iter().enumerate() {
+        bytes = bytes.saturating_add(size).saturating_add(1);
+        if bytes > 2 * BATCH_BYTES {
+            return place + 1;
+        }
+    }
+    samples.len()
 }
 
 fn member<T>(zip: &mut ZipArchive<SharedFile>, place: usize, parse: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
@@ -84,7 +95,9 @@ fn unpack(zip: &mut ZipArchive<SharedFile>, place: usize) -> Result<Vec<u8>> {
         static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
     }
     let member = zip.by_index_data(place).map_err(damaged)?;
-    let (size, packed_size, checksum) = (member.size(), member.compressed_size(), member.crc32());
+    let size = member.size();
+    let packed_size = member.compressed_size();
+    let checksum = member.crc32();
     crate::progress::advance(packed_size);
     if size > PIECE_BYTES_MAX as u64 {
         return Err(read::too_large());
@@ -96,7 +109,10 @@ fn unpack(zip: &mut ZipArchive<SharedFile>, place: usize) -> Result<Vec<u8>> {
         let bytes = ZSTD.with_borrow_mut(|zstd| zstd.decompress(&packed, size as usize)).map_err(damaged)?;
         let mut crc = flate2::Crc::new();
         crc.update(&bytes);
-        (crc.sum() == checksum).then_some(bytes).ok_or_else(|| damaged("wrong checksum"))?
+        if crc.sum() != checksum {
+            return Err(damaged("wrong checksum"));
+        }
+        bytes
     } else {
         read::read_bounded(zip.by_index(place).map_err(damaged)?.take(size + 1), size as usize).map_err(damaged)?
     };

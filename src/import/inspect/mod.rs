@@ -1,9 +1,12 @@
 //! Inspect logs, as `.eval` (a zip) or `.json`.
 
 mod archive;
+mod grades;
 mod header;
-mod lenient;
 mod sample;
+mod schema;
+mod settings;
+mod turns;
 
 use super::HarnessRun;
 use super::files::{self, File, Files, Part};
@@ -39,17 +42,17 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
         tasks: vec![&log.header.eval.task],
         invocation: log.header.eval.run_id.as_deref(),
     });
-    let log = |(place, run): (PathBuf, Vec<TaskLog>)| {
-        HarnessRun::new("inspect", &place, run.iter().map(|log| log.path.clone()).collect(), move |want, sink| {
-            stream(&run, want, sink)
-        })
-    };
-    Ok(runs.into_iter().map(log).collect())
+    let mut logs = Vec::new();
+    for (place, run) in runs {
+        let paths = run.iter().map(|log| log.path.clone()).collect();
+        logs.push(HarnessRun::new("inspect", &place, paths, move |want, sink| stream(&run, want, sink)));
+    }
+    Ok(logs)
 }
 
 impl TaskLog {
     fn open(path: &Path, is_zip: bool) -> Result<Self> {
-        let mut archive = is_zip.then(|| Archive::open(path)).transpose()?;
+        let mut archive = if is_zip { Some(Archive::open(path)?) } else { None };
         let bytes = match &mut archive {
             Some(archive) => archive.header().at(path.display())?,
             None => json_header(path)?,
@@ -80,14 +83,8 @@ impl TaskLog {
             Some(archive) => archive.samples(&parse, &mut send)?,
             None => {
                 let mut walk = Walk::open(&self.path)?;
-                walk.members(|key, walk| {
-                    match key {
-                        "samples" => {
-                            walk.batches(|batch| send(batch.parse("sample", parse).at(self.path.display())?))?
-                        }
-                        _ => walk.skip()?,
-                    }
-                    Ok(true)
+                walk.only_member("samples", |walk| {
+                    walk.batches(|batch| send(batch.parse("sample", parse).at(self.path.display())?))
                 })?;
                 walk.finish()?;
             }
@@ -95,10 +92,8 @@ impl TaskLog {
         let mut closing = self.raw.with_events([], want);
         // An error that no sample holds is nowhere else, and quotes no case.
         if let Some(error) = self.header.error.as_ref().filter(|_| !has_failed_sample) {
-            closing.extend(
-                Scrubbed::new(&json::to_vec(&serde_json::json!({"error": error})), Scope::Content)
-                    .with_events([], want),
-            );
+            let error = json::to_vec(&serde_json::json!({"error": error}));
+            closing.extend(Scrubbed::new(&error, Scope::Content).with_events([], want));
         }
         closing.push(Event::Summary(self.header.summary()).into());
         sink(closing)
@@ -122,19 +117,20 @@ fn json_header(path: &Path) -> Result<Vec<u8>> {
 
 /// Reductions repeat each case's answer, and an error may quote its prompt. Returns whether any were there.
 fn remove_case_text(header: &mut Value) -> bool {
-    let mut remove = |parent: &str, key: &str| {
-        header
-            .pointer_mut(parent)
-            .and_then(Value::as_object_mut)
-            .and_then(|members| members.remove(key))
-            .is_some_and(|v| !v.is_null())
-    };
-    remove("", "reductions") | remove("", "samples") | remove("", "error") | remove("/results", "sample_reductions")
+    let mut has_removed = false;
+    for (parent, key) in [("", "reductions"), ("", "samples"), ("", "error"), ("/results", "sample_reductions")] {
+        if let Some(Value::Object(members)) = header.pointer_mut(parent) {
+            has_removed |= members.remove(key).is_some_and(|value| !value.is_null());
+        }
+    }
+    has_removed
 }
 
 fn stream(run: &[TaskLog], want: Detail, sink: &mut Sink) -> Result<()> {
-    let manifest = header::manifest(&run.iter().map(|log| &log.header).collect::<Vec<_>>());
+    let manifest = settings::manifest(&run.iter().map(|log| &log.header).collect::<Vec<_>>());
     sink(vec![run[0].raw.item(Event::Manifest(Box::new(manifest)))])?;
-    run.iter().try_for_each(|log| log.stream(want, sink))?;
+    for log in run {
+        log.stream(want, sink)?;
+    }
     sink(vec![Event::Close.into()])
 }

@@ -1,14 +1,18 @@
 //! lm-evaluation-harness, 0.3 to 0.4.13: a results file, and the sample files that belong to it.
 
+mod arguments;
 mod header;
+mod manifest;
+mod response;
 mod samples;
+mod settings;
 
 use super::HarnessRun;
 use super::files::{self, File, Files, Part};
 use super::read::Scrubbed;
 use super::walk::{self, Walk};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Detail, Event, Sink};
+use crate::evidence::{Detail, Event, Sink, Summary};
 use crate::privacy::Scope;
 use header::Header;
 use std::path::{Path, PathBuf};
@@ -42,13 +46,17 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
         tasks: results.header.tasks().collect(),
         invocation: None,
     });
-    let log = |(place, run): (PathBuf, Vec<Results>)| {
-        let samples =
-            run.iter().flat_map(|results| &results.samples).filter(|(_, layout)| !matches!(layout, Layout::Embedded));
-        let files = run.iter().map(|results| &results.path).chain(samples.map(|(path, _)| path)).cloned().collect();
-        HarnessRun::new("lm-eval", &place, files, move |want, sink| stream(&run, want, sink))
-    };
-    Ok(runs.into_iter().map(log).collect())
+    let mut logs = Vec::new();
+    for (place, run) in runs {
+        let mut paths: Vec<_> = run.iter().map(|results| results.path.clone()).collect();
+        for (path, layout) in run.iter().flat_map(|results| &results.samples) {
+            if !matches!(layout, Layout::Embedded) {
+                paths.push(path.clone());
+            }
+        }
+        logs.push(HarnessRun::new("lm-eval", &place, paths, move |want, sink| stream(&run, want, sink)));
+    }
+    Ok(logs)
 }
 
 fn is_results(file: &File) -> bool {
@@ -65,17 +73,13 @@ fn is_samples(file: &File) -> bool {
 
 /// The results file beside a sample file.
 fn results_of(samples: &File) -> Result<PathBuf> {
-    for path in
-        files::list(samples.folder())?.into_iter().filter(|path| path.extension().is_some_and(|end| end == "json"))
-    {
-        let file = File::open(path, false)?;
-        if is_results(&file)
-            && Results::read(file.path.clone())?
-                .samples
-                .iter()
-                .any(|(path, _)| path.file_name() == samples.path.file_name())
-        {
-            return Ok(file.path);
+    for path in files::list_with_extension(samples.folder(), "json")? {
+        if !is_results(&File::open(path.clone(), false)?) {
+            continue;
+        }
+        let results = Results::read(path)?;
+        if results.samples.iter().any(|(path, _)| path.file_name() == samples.path.file_name()) {
+            return Ok(results.path);
         }
     }
     Err(Error::input(format!("{}: lm-eval samples without their results file", samples.path.display()))
@@ -84,7 +88,9 @@ fn results_of(samples: &File) -> Result<PathBuf> {
 
 impl Results {
     fn read(path: PathBuf) -> Result<Self> {
-        let (mut walk, mut members, mut has_samples) = (Walk::open(&path)?, Vec::new(), false);
+        let mut walk = Walk::open(&path)?;
+        let mut members = Vec::new();
+        let mut has_samples = false;
         walk.members(|key, walk| {
             match key {
                 "samples" if walk.peek()? == Some(b'{') => {
@@ -97,9 +103,10 @@ impl Results {
         })?;
         walk.finish()?;
         // No case's text may stay in the header, or erasing the case would miss it.
-        let raw = match has_samples {
-            true => Scrubbed::new(&walk::object(&members), Scope::Settings).into_owned(),
-            false => Scrubbed::file(&path, Scope::Settings)?,
+        let raw = if has_samples {
+            Scrubbed::new(&walk::object(&members), Scope::Settings).into_owned()
+        } else {
+            Scrubbed::file(&path, Scope::Settings)?
         };
         let header: Header = raw
             .parse()
@@ -136,18 +143,21 @@ fn sample_files(results: &Path, header: &Header) -> Result<Vec<(PathBuf, Layout)
                 fitting.next().map(|(_, task)| Layout::Task(task.into()))
             }
         };
-        found.extend(layout.map(|layout| (path, layout)));
+        if let Some(layout) = layout {
+            found.push((path, layout));
+        }
     }
     Ok(found)
 }
 
 fn stream(run: &[Results], want: Detail, sink: &mut Sink) -> Result<()> {
     let headers: Vec<_> = run.iter().map(|results| &results.header).collect();
-    let mut opening = vec![run[0].raw.item(Event::Manifest(Box::new(header::manifest(&headers))))];
+    let mut opening = vec![run[0].raw.item(Event::Manifest(Box::new(manifest::of(&headers))))];
     opening.extend(run.iter().flat_map(|results| results.raw.with_events([], want)));
     sink(opening)?;
-    let mut summary = header::summary(&headers);
+    let mut summary = Summary::default();
     for results in run {
+        results.header.add_headlines(&mut summary);
         for (path, layout) in &results.samples {
             summary.defects.extend(samples::stream(path, layout, &results.header, want, sink)?);
         }

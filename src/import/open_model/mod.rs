@@ -6,9 +6,12 @@ use super::HarnessRun;
 use super::emitter::RunEmitter;
 use super::files::{self, Files};
 use super::read::{self, Scrubbed};
+use super::transcript::unless_blank;
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Model, Runtime, Task};
-use crate::evidence::{Defect, Digest, Fields, Grade, Manifest, Metric, Response, Setting, Summary, Usage};
+use crate::evidence::{
+    Defect, Detail, Digest, Fields, Grade, Manifest, Metric, Response, Setting, Sink, Summary, Usage,
+};
 use crate::privacy::Scope;
 use crate::words::count;
 use serde::Deserialize;
@@ -69,6 +72,8 @@ struct Row {
 struct Reply {
     model: Option<String>,
     done_reason: Option<String>,
+    #[serde(default)]
+    thinking: serde_json::Value,
 }
 
 pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
@@ -81,30 +86,40 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
     });
     let own = own.iter().filter(|file| !file.path.canonicalize().is_ok_and(|path| taken.contains(&path)));
     for folder in own.map(|file| file.folder().to_owned()).collect::<BTreeSet<_>>() {
-        let (header, rows) = (folder.join(HEADER), folder.join(ROWS));
-        logs.push(HarnessRun::new(
-            FORMAT,
-            &folder,
-            files::existing([header.clone(), rows.clone()]),
-            move |want, sink| {
-                let raw = header.is_file().then(|| Scrubbed::file(&header, Scope::Settings)).transpose()?;
-                let parsed: Option<Header> = raw.as_ref().map(Scrubbed::parse).transpose().at(header.display())?;
-                let described = parsed.as_ref().map(|header| (&header.model, &header.dataset, &header.config));
-                let mut teller = RunEmitter::open(manifest(described), &Vec::from_iter(&raw), want, sink);
-                let task = parsed.as_ref().map_or("tasks", |header| &header.dataset.name);
-                let defects = if rows.is_file() { tell_rows(&rows, task, &mut teller)? } else { Vec::new() };
-                let unfinished = raw.is_none().then(|| "it has no run.json, as after a failed request".into());
-                teller.close(Summary { defects, unfinished, ..Summary::default() })
-            },
-        ));
+        let sources = files::existing([folder.join(HEADER), folder.join(ROWS)]);
+        let place = folder.clone();
+        logs.push(HarnessRun::new(FORMAT, &place, sources, move |want, sink| emit(&folder, want, sink)));
     }
     Ok(logs)
 }
 
-fn manifest(described: Option<(&ModelCard, &Dataset, &Fields)>) -> Manifest {
+fn emit(folder: &Path, want: Detail, sink: &mut Sink) -> Result<()> {
+    let header_path = folder.join(HEADER);
+    let mut summary = Summary::default();
+    let mut task = "tasks".to_owned();
+    let mut emitter = if header_path.is_file() {
+        let raw = Scrubbed::file(&header_path, Scope::Settings)?;
+        let Header { model, dataset, config } = raw.parse().at(header_path.display())?;
+        task.clone_from(&dataset.name);
+        RunEmitter::open(manifest(&model, &dataset, &config), &[&raw], want, sink)
+    } else {
+        summary.unfinished = Some("it has no run.json, as after a failed request".into());
+        RunEmitter::open(bare_manifest(), &[], want, sink)
+    };
+    let rows = folder.join(ROWS);
+    if rows.is_file() {
+        summary.defects = emit_rows(&rows, &task, &mut emitter)?;
+    }
+    emitter.close(summary)
+}
+
+fn bare_manifest() -> Manifest {
     let metrics = ["passed", "score"].map(Metric::named).into();
-    let mut manifest = Manifest { format: FORMAT.into(), metrics, ..Manifest::default() };
-    let Some((model, dataset, config)) = described else { return manifest };
+    Manifest { format: FORMAT.into(), metrics, ..Manifest::default() }
+}
+
+fn manifest(model: &ModelCard, dataset: &Dataset, config: &Fields) -> Manifest {
+    let mut manifest = bare_manifest();
     manifest.plan.set_size(&dataset.name, dataset.task_count);
     manifest.absent_is_default = [Decoding].into();
     manifest.stand_ins = ["task.dataset".into()].into();
@@ -122,26 +137,35 @@ fn manifest(described: Option<(&ModelCard, &Dataset, &Fields)>) -> Manifest {
     manifest
 }
 
-fn tell_rows(path: &Path, task: &str, teller: &mut RunEmitter) -> Result<Vec<Defect>> {
-    let (mut altered, mut crashed) = (0, 0);
-    read::each_line_batch(path, |batch| {
-        batch.typed::<Row>("line").at(path.display())?.into_iter().try_for_each(|(row, raw)| {
-            let differs = |text: &Option<String>, hash: &Option<String>| {
-                text.as_ref().zip(hash.as_ref()).is_some_and(|(text, hash)| Digest::of(text).to_string() != *hash)
-            };
-            let is_altered = differs(&row.prompt, &row.prompt_hash) || differs(&row.output, &row.output_hash);
-            altered += u64::from(is_altered && !raw.redacted);
-            crashed += u64::from(row.failure_mode.as_deref() == Some("grader_error"));
-            let (response, grades) = row.into_trial(task);
-            teller.trial(response, grades, &[raw])
-        })
+fn emit_rows(path: &Path, task: &str, emitter: &mut RunEmitter) -> Result<Vec<Defect>> {
+    let mut altered = 0;
+    let mut crashed = 0;
+    read::each_line(path, |row: Row, raw| {
+        let is_altered = differs(&row.prompt, &row.prompt_hash) || differs(&row.output, &row.output_hash);
+        if is_altered && !raw.redacted {
+            altered += 1;
+        }
+        if row.failure_mode.as_deref() == Some("grader_error") {
+            crashed += 1;
+        }
+        let (response, grades) = row.into_trial(task);
+        emitter.trial(response, grades, &[raw])
     })?;
-    let defects = [
-        (altered > 0).then(|| Defect::Evidence(format!("the text of {} differs from its hash", count(altered, "row")))),
-        (crashed > 0)
-            .then(|| Defect::Contract(format!("the grader crashed on {}, counted as wrong", count(crashed, "case")))),
-    ];
-    Ok(defects.into_iter().flatten().collect())
+    let mut defects = Vec::new();
+    if altered > 0 {
+        defects.push(Defect::Evidence(format!("the text of {} differs from its hash", count(altered, "row"))));
+    }
+    if crashed > 0 {
+        defects.push(Defect::Contract(format!("the grader crashed on {}, counted as wrong", count(crashed, "case"))));
+    }
+    Ok(defects)
+}
+
+fn differs(text: &Option<String>, hash: &Option<String>) -> bool {
+    match (text, hash) {
+        (Some(text), Some(hash)) => Digest::of(text).to_string() != *hash,
+        _ => false,
+    }
 }
 
 impl Row {
@@ -149,6 +173,7 @@ impl Row {
         let reply = self.raw_result.unwrap_or_default();
         let mut response = Response {
             output: self.output,
+            reasoning: reply.thinking.as_str().and_then(unless_blank),
             finish: reply.done_reason,
             usage: Usage { input_tokens: self.input_tokens, output_tokens: self.output_tokens, ..Usage::default() },
             latency_ms: self.latency_ms,
@@ -171,7 +196,9 @@ fn question(
     grader: Option<String>,
 ) -> Response {
     let mut response = Response { prompt, ..Response::new(task, id) };
-    response.segments.extend(category.map(|category| ("category".into(), category.into())));
+    if let Some(category) = category {
+        response.segments.insert("category".into(), category.into());
+    }
     response.observe("evaluator.graders", grader);
     response
 }

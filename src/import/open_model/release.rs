@@ -7,8 +7,9 @@ use crate::evidence::{
 };
 use crate::import::HarnessRun;
 use crate::import::emitter::RunEmitter;
-use crate::import::files::{self, Files};
+use crate::import::files::Files;
 use crate::import::read::{self, Scrubbed};
+use crate::import::values::{items, members};
 use crate::privacy::Scope;
 use crate::words::{count, some_of};
 use serde::Deserialize;
@@ -70,10 +71,10 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
             let hashed = release.hashes(run)?.into_keys().filter_map(|path| release.file(&path));
             let sources = std::iter::once(file.path.clone()).chain(hashed).collect();
             let shared = release.clone();
-            let tell = move |want, sink: &mut Sink| shared.tell(&shared.listing.run_artifacts[at], want, sink);
+            let emit = move |want, sink: &mut Sink| shared.emit(&shared.listing.run_artifacts[at], want, sink);
             logs.push(HarnessRun {
                 part: Some(run.model_name.clone()),
-                ..HarnessRun::new(FORMAT, &file.path, sources, tell)
+                ..HarnessRun::new(FORMAT, &file.path, sources, emit)
             });
         }
     }
@@ -84,7 +85,8 @@ impl Release {
     /// A file that the manifest names, if it is there. The manifest cannot reach outside the release.
     fn file(&self, path: &str) -> Option<PathBuf> {
         let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-        files::existing(is_inside.then(|| self.root.join(path))).pop()
+        let file = self.root.join(path);
+        (is_inside && file.is_file()).then_some(file)
     }
 
     fn report(&self, name: &str) -> Result<String> {
@@ -94,27 +96,36 @@ impl Release {
 
     /// The SHA-256 that the manifest gives for each shared file, and for those of `run`.
     fn hashes(&self, run: &RunArtifact) -> Result<BTreeMap<String, String>> {
-        let (whole, mut found) = (self.raw.value()?, BTreeMap::new());
+        let whole = self.raw.value()?;
+        let mut found = BTreeMap::new();
         let mut open = vec![&whole];
         while let Some(value) = open.pop() {
             for (path, hash) in [("path", "sha256"), ("implementation", "sha256"), ("registry_path", "registry_sha256")]
             {
-                found.extend(value[path].as_str().zip(value[hash].as_str()).map(|(p, h)| (p.to_owned(), h.to_owned())));
+                if let Some(path) = value[path].as_str()
+                    && let Some(hash) = value[hash].as_str()
+                {
+                    found.insert(path.to_owned(), hash.to_owned());
+                }
             }
-            open.extend(value.as_array().into_iter().flatten());
-            open.extend(value.as_object().into_iter().flat_map(|members| members.values()));
+            open.extend(items(value));
+            open.extend(members(value).map(|(_, member)| member));
         }
         for (name, hash) in [(HEADER, &run.run_json_sha256), (ROWS, &run.results_jsonl_sha256)] {
-            found.extend(hash.clone().map(|hash| (format!("{}/{name}", run.expected_local_directory), hash)));
+            if let Some(hash) = hash {
+                found.insert(format!("{}/{name}", run.expected_local_directory), hash.clone());
+            }
         }
         Ok(found)
     }
 
     fn check_hashes(&self, run: &RunArtifact) -> Result<Vec<Defect>> {
-        let (mut matching, mut altered, mut absent) = (0, Vec::new(), Vec::new());
+        let mut matching = 0;
+        let mut altered = Vec::new();
+        let mut absent = Vec::new();
         for (name, hash) in self.hashes(run)? {
-            match self.file(&name).map(|path| Digest::of_file(&path)).transpose()? {
-                Some(digest) if digest.to_string().eq_ignore_ascii_case(&hash) => matching += 1,
+            match self.file(&name) {
+                Some(path) if Digest::of_file(&path)?.to_string().eq_ignore_ascii_case(&hash) => matching += 1,
                 Some(_) => altered.push(name),
                 None => absent.push(name),
             }
@@ -123,36 +134,39 @@ impl Release {
         if !absent.is_empty() {
             note += &format!("; absent, so not checked: {}", some_of(absent));
         }
-        let altered = (!altered.is_empty()).then(|| format!("not what the release hashed: {}", some_of(altered)));
-        Ok(altered.map(Defect::Evidence).into_iter().chain([Defect::Note(note)]).collect())
+        let mut defects = Vec::new();
+        if !altered.is_empty() {
+            defects.push(Defect::Evidence(format!("not what the release hashed: {}", some_of(altered))));
+        }
+        defects.push(Defect::Note(note));
+        Ok(defects)
     }
 
-    fn tell(&self, run: &RunArtifact, want: Detail, sink: &mut Sink) -> Result<()> {
+    fn emit(&self, run: &RunArtifact, want: Detail, sink: &mut Sink) -> Result<()> {
         let Listing { dataset, run_configuration, grader_versions, git_commit, model_configurations, .. } =
             &self.listing;
         let model = model_configurations.iter().find(|model| model.name == run.model_name).cloned();
         let model = model.unwrap_or(ModelCard { name: run.model_name.clone(), ..ModelCard::default() });
-        let mut manifest = super::manifest(Some((&model, dataset, run_configuration)));
+        let mut manifest = super::manifest(&model, dataset, run_configuration);
         manifest.settings.set_circumstance("code_revision", git_commit.clone());
-        let graders = (!grader_versions.is_null()).then(|| Digest::of_value(grader_versions).short());
-        manifest.settings.set(Layer::Evaluator, "version", graders);
-        let mut teller = RunEmitter::open(manifest, &[&self.raw], want, sink);
+        if !grader_versions.is_null() {
+            manifest.settings.set(Layer::Evaluator, "version", Digest::of_value(grader_versions).short());
+        }
+        let mut emitter = RunEmitter::open(manifest, &[&self.raw], want, sink);
 
-        let (task, audit) = (&dataset.name, self.report("failure_audit")?);
+        let task = &dataset.name;
+        let audit = self.report("failure_audit")?;
         let failures = audited_failures(&audit, &run.model_name)?;
         let mut defects = self.check_hashes(run)?;
-        let case_of = |id: &str| CaseRef { task: task.clone(), case: id.into() };
         let rows = self.file(&format!("{}/{ROWS}", run.expected_local_directory));
         if let Some(rows) = rows {
-            defects.extend(super::tell_rows(&rows, task, &mut teller)?);
+            defects.extend(super::emit_rows(&rows, task, &mut emitter)?);
         } else if let Some((path, failures)) = self.file(&dataset.path).zip(failures.as_ref()) {
             defects.push(Defect::Note("pass or fail is rebuilt from the audit, which lists every failure".into()));
-            read::each_line_batch(&path, |batch| {
-                batch.typed::<TaskRow>("line").at(path.display())?.into_iter().try_for_each(|(row, raw)| {
-                    let response = super::question(task, &row.id, row.prompt, row.category, row.grader);
-                    let passed = response.grade("passed", Some(f64::from(!failures.contains_key(&*row.id))));
-                    teller.trial(response, vec![passed], &[raw])
-                })
+            read::each_line(&path, |row: TaskRow, raw| {
+                let response = super::question(task, &row.id, row.prompt, row.category, row.grader);
+                let passed = response.grade("passed", Some(f64::from(!failures.contains_key(&*row.id))));
+                emitter.trial(response, vec![passed], &[raw])
             })?;
         }
         for (id, (label, line)) in failures.into_iter().flatten() {
@@ -160,22 +174,31 @@ impl Release {
             let reason = String::from_utf8_lossy(&raw.bytes);
             let note = Some(format!("From the release's audit: {}", cells(&reason).last().unwrap_or(&"")));
             let label = Label { task: task.clone(), case: id.into(), label, note, by: None };
-            teller.about(&case_of(id), [Event::Label(label)], std::slice::from_ref(&raw))?;
+            emitter.about(&CaseRef::new(task, id), [Event::Label(label)], std::slice::from_ref(&raw))?;
         }
         let scores = headlines(&self.report("comparison_report")?, task, &run.model_name);
-        teller.close(Summary { scores, defects, unfinished: None })
+        emitter.close(Summary { scores, defects, unfinished: None })
     }
 }
 
-/// Each failed task's label and table row. None if the audit has no section for the model.
-fn audited_failures<'a>(audit: &'a str, model: &str) -> Result<Option<BTreeMap<&'a str, (AuditLabel, &'a str)>>> {
-    let failure = |line: &'a str| {
+/// Each failed task's label and table row, by the task's id.
+type Failures<'a> = BTreeMap<&'a str, (AuditLabel, &'a str)>;
+
+/// None if the audit has no section for the model.
+fn audited_failures<'a>(audit: &'a str, model: &str) -> Result<Option<Failures<'a>>> {
+    let Some(lines) = table(audit, &format!("{model} failures")) else { return Ok(None) };
+    let mut failures = Failures::new();
+    // The first two lines are the table's header and its rule.
+    for line in lines.into_iter().skip(2) {
         let cells = cells(line);
-        let span = |cell: Option<&&'a str>| cell.and_then(|cell| cell.split('`').nth(1)).unwrap_or_default();
-        let label = span(cells.last()).parse().map_err(Error::input).at("the failure audit")?;
-        Ok((span(cells.first()), (label, line)))
-    };
-    table(audit, &format!("{model} failures")).map(|rows| rows.into_iter().skip(2).map(failure).collect()).transpose()
+        let label = code_span(cells.last()).parse().map_err(Error::input).at("the failure audit")?;
+        failures.insert(code_span(cells.first()), (label, line));
+    }
+    Ok(Some(failures))
+}
+
+fn code_span<'a>(cell: Option<&&'a str>) -> &'a str {
+    cell.and_then(|cell| cell.split('`').nth(1)).unwrap_or_default()
 }
 
 fn headlines(report: &str, task: &str, model: &str) -> Vec<Headline> {
@@ -200,6 +223,10 @@ fn table<'a>(text: &'a str, heading: &str) -> Option<Vec<&'a str>> {
 
 fn cells(line: &str) -> Vec<&str> {
     let mut previous = ' ';
-    let is_border = |c: char| (std::mem::replace(&mut previous, c), c) != ('\\', '|') && c == '|';
+    let is_border = |c: char| {
+        let is_escaped = previous == '\\';
+        previous = c;
+        c == '|' && !is_escaped
+    };
     line.trim().trim_matches('|').split(is_border).map(str::trim).collect()
 }

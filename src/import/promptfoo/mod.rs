@@ -1,11 +1,13 @@
 //! promptfoo: summaries of versions 1 to 3, and bare rows. Each provider and prompt in a file is a run.
 
+mod judge;
 mod row;
 
 use super::HarnessRun;
 use super::emitter::RunEmitter;
 use super::files::{File, Files};
 use super::read::{Batch, Scrubbed};
+use super::values::one_or_many;
 use super::walk::{self, Walk};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime};
@@ -13,7 +15,7 @@ use crate::evidence::{Detail, Digest, Headline, Manifest, Metric, Setting, Sink,
 use crate::privacy::Scope;
 use row::{Row, System};
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,8 +26,23 @@ struct Survey {
     raw: Option<Scrubbed<'static>>,
     header: Value,
     systems: Vec<Column>,
-    /// For each row: its system, case and trial.
-    seats: Vec<(usize, u64, u32)>,
+    /// One for each row, in the file's order.
+    seats: Vec<Seat>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seat {
+    system: usize,
+    case: u64,
+    trial: u32,
+}
+
+/// A row before it has a seat. Rows sort into the order of their tests.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Arrival {
+    test_order: u64,
+    row: usize,
+    test: Digest,
 }
 
 struct Column {
@@ -36,19 +53,13 @@ struct Column {
 }
 
 pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
-    let is_bare = |file: &File| file.has(&["prompt", "vars", "success"]) || file.has(&["promptIdx", "testCase"]);
-    let is_summary = |file: &File| {
-        let is_wrapped = file.keys.first().is_some_and(|key| key == "results") && file.mentions("\"version\"");
-        let has_rows = file.mentions("\"vars\"") && file.mentions("\"prompt\"");
-        file.has(&["evalId", "results"]) || ((is_wrapped || file.has(&["version", "results"])) && has_rows)
-    };
     let mut logs = Vec::new();
     for file in files.claim(|file| is_bare(file) || is_summary(file)) {
         let survey = Arc::new(Survey::of(file.path.clone(), is_bare(&file))?);
         for (at, column) in survey.systems.iter().enumerate() {
             let shared = survey.clone();
             let log = HarnessRun::new("promptfoo", &file.path, vec![file.path.clone()], move |want, sink| {
-                shared.tell(at, want, sink)
+                shared.emit(at, want, sink)
             });
             logs.push(HarnessRun {
                 part: Some(format!("{}-{}", at + 1, column.system.provider.name().unwrap_or("prompt"))),
@@ -57,6 +68,16 @@ pub fn find(files: &mut Files) -> Result<Vec<HarnessRun>> {
         }
     }
     Ok(logs)
+}
+
+fn is_bare(file: &File) -> bool {
+    file.has(&["prompt", "vars", "success"]) || file.has(&["promptIdx", "testCase"])
+}
+
+fn is_summary(file: &File) -> bool {
+    let is_wrapped = file.keys.first().is_some_and(|key| key == "results") && file.mentions("\"version\"");
+    let has_rows = file.mentions("\"vars\"") && file.mentions("\"prompt\"");
+    file.has(&["evalId", "results"]) || ((is_wrapped || file.has(&["version", "results"])) && has_rows)
 }
 
 /// `openai:chat:smol` is the model `smol`, as other harnesses name it, by way of `openai:chat`.
@@ -77,7 +98,7 @@ fn read_summary(walk: &mut Walk, depth: u8, rows: &mut dyn FnMut(Batch) -> Resul
             ("results", Some(b'[')) => walk.batches(&mut *rows)?,
             ("tests" | "scenarios" | "body" | "traces", _) => walk.skip()?,
             ("results" | "config" | "table", Some(b'{')) if depth < 2 => {
-                members.push((key.to_owned(), read_summary(walk, depth + 1, rows)?))
+                members.push((key.to_owned(), read_summary(walk, depth + 1, rows)?));
             }
             _ => members.push((key.to_owned(), walk.value()?.to_vec())),
         }
@@ -90,69 +111,87 @@ impl Survey {
     /// Calls `take` with each row in the file's order, and returns the header.
     fn read(&self, mut take: impl FnMut(Row, Scrubbed) -> Result<()>) -> Result<Option<Vec<u8>>> {
         let mut rows = |batch: Batch| {
-            batch.typed("row").at(self.path.display())?.into_iter().try_for_each(|(row, raw)| take(row, raw))
+            for (row, raw) in batch.typed("row").at(self.path.display())? {
+                take(row, raw)?;
+            }
+            Ok(())
         };
         let mut walk = Walk::open(&self.path)?;
         if self.is_bare {
-            return walk.values(rows).map(|()| None);
+            walk.values(rows)?;
+            return Ok(None);
         }
         let header = read_summary(&mut walk, 0, &mut rows)?;
-        walk.finish().map(|()| Some(header))
+        walk.finish()?;
+        Ok(Some(header))
     }
 
     fn of(path: PathBuf, is_bare: bool) -> Result<Self> {
         let mut survey = Self { path, is_bare, raw: None, header: Value::Null, systems: Vec::new(), seats: Vec::new() };
-        let mut found = std::collections::BTreeMap::<System, (Value, Vec<(u64, usize, Digest)>)>::new();
-        let (mut first_seen, mut count) = (HashMap::new(), 0);
+        let mut found = BTreeMap::<System, (Value, Vec<Arrival>)>::new();
+        let mut first_seen = HashMap::new();
+        let mut count = 0;
         let header = survey.read(|row, _| {
-            let (test, known) = (row.test(), first_seen.len() as u64);
-            let order = row.test_idx.unwrap_or(*first_seen.entry(test).or_insert(known));
-            found
-                .entry(row.system())
-                .or_insert_with(|| (row.provider_config(), Vec::new()))
-                .1
-                .push((order, count, test));
+            let test = row.test();
+            let next = first_seen.len() as u64;
+            let order_of_arrival = *first_seen.entry(test).or_insert(next);
+            let (_, rows) = found.entry(row.system()).or_insert_with(|| (row.provider_config(), Vec::new()));
+            rows.push(Arrival { test_order: row.test_idx.unwrap_or(order_of_arrival), row: count, test });
             count += 1;
             Ok(())
         })?;
-        survey.raw = header.map(|header| Scrubbed::new(&header, Scope::Settings).into_owned());
-        survey.header = survey.raw.as_ref().map_or(Ok(Value::Null), Scrubbed::value).at(survey.path.display())?;
-        survey.seats = vec![Default::default(); count];
-        for (at, (system, (config, mut rows))) in found.into_iter().enumerate() {
-            rows.sort_unstable();
-            let mut times = HashMap::<Digest, u32>::new();
-            rows.iter().for_each(|(_, _, test)| *times.entry(*test).or_default() += 1);
-            // Repeats leave no mark but their equal content. Uneven copies are separate tests.
-            let trials =
-                times.values().min().filter(|&least| Some(least) == times.values().max()).map_or(1, |&each| each);
-            let mut cases = HashMap::<Digest, (u64, u32)>::new();
-            for (position, (_, row, test)) in rows.iter().enumerate() {
-                let next = cases.len() as u64;
-                let (case, trial) = cases.entry(*test).or_insert((next, 0));
-                *trial += 1;
-                survey.seats[*row] = if trials > 1 { (at, *case, *trial) } else { (at, position as u64, 1) };
-            }
-            survey.systems.push(Column { system, config, cases: rows.len() as u64 / u64::from(trials), trials });
+        if let Some(header) = header {
+            let raw = Scrubbed::new(&header, Scope::Settings).into_owned();
+            survey.header = raw.value().at(survey.path.display())?;
+            survey.raw = Some(raw);
+        }
+        survey.seats = vec![Seat::default(); count];
+        for (system, (config, rows)) in found {
+            survey.add_system(system, config, rows);
         }
         Ok(survey)
     }
 
-    fn tell(&self, at: usize, want: Detail, sink: &mut Sink) -> Result<()> {
+    fn add_system(&mut self, system: System, config: Value, mut rows: Vec<Arrival>) {
+        rows.sort_unstable();
+        let mut times = HashMap::<Digest, u32>::new();
+        for row in &rows {
+            *times.entry(row.test).or_default() += 1;
+        }
+        // Repeats leave no mark but their equal content. Uneven copies are separate tests.
+        let least = times.values().min().copied().unwrap_or(1);
+        let trials = if times.values().all(|&each| each == least) { least } else { 1 };
+        let mut last_seats = HashMap::<Digest, Seat>::new();
+        for (position, row) in (0..).zip(&rows) {
+            let mut seat = Seat { system: self.systems.len(), case: position, trial: 1 };
+            if trials > 1 {
+                let unseen = Seat { case: last_seats.len() as u64, trial: 0, ..seat };
+                let last = last_seats.entry(row.test).or_insert(unseen);
+                last.trial += 1;
+                seat = *last;
+            }
+            self.seats[row.row] = seat;
+        }
+        self.systems.push(Column { system, config, cases: rows.len() as u64 / u64::from(trials), trials });
+    }
+
+    fn emit(&self, at: usize, want: Detail, sink: &mut Sink) -> Result<()> {
         let task = self.header["config"]["description"].as_str().filter(|name| !name.is_empty()).unwrap_or("tests");
         let column = &self.systems[at];
         let (scores, rows) = self.headlines(column, task);
         let mut manifest = self.manifest(column);
         manifest.plan.set_size(task, column.cases.max(rows / u64::from(column.trials)));
-        let (mut teller, mut seats) =
-            (RunEmitter::open(manifest, &Vec::from_iter(&self.raw), want, sink), self.seats.iter());
+        let mut emitter = RunEmitter::open(manifest, &Vec::from_iter(&self.raw), want, sink);
+        let mut seats = self.seats.iter();
+        let default_judge = &self.header["config"]["defaultTest"]["options"]["provider"];
         self.read(|row, raw| match seats.next() {
-            Some(&(system, case, trial)) if system == at => {
-                let (response, grades) = row.into_trial(task, case, trial);
-                teller.trial(response, grades, &[raw])
+            Some(&Seat { system, case, trial }) if system == at => {
+                let (response, grades) = row.into_trial(task, case, trial, default_judge);
+                emitter.trial(response, grades, &[raw])
             }
             _ => Ok(()),
         })?;
-        teller.close(Summary { scores, ..Summary::default() })
+        emitter.close(Summary { scores, ..Summary::default() })
     }
 
     /// What promptfoo counted for the column, and over how many rows.
@@ -171,16 +210,24 @@ impl Survey {
             None => return (Vec::new(), 0),
         };
         let rows: f64 = names.iter().filter_map(|name| counts[name].as_f64()).sum();
-        let headline = |(metric, sum): (&str, &Value)| Some(Headline::new(task, metric, Some(sum.as_f64()? / rows)));
-        let sums = [("pass", &counts[names[0]]), ("score", &counts["score"])];
-        (sums.into_iter().filter(|_| rows > 0.0).filter_map(headline).collect(), rows as u64)
+        let mut headlines = Vec::new();
+        for (metric, sum) in [("pass", &counts[names[0]]), ("score", &counts["score"])] {
+            if let Some(sum) = sum.as_f64()
+                && rows > 0.0
+            {
+                headlines.push(Headline::new(task, metric, Some(sum / rows)));
+            }
+        }
+        (headlines, rows as u64)
     }
 
     fn manifest(&self, column: &Column) -> Manifest {
         let mut manifest =
             Manifest { format: "promptfoo".into(), metrics: vec![Metric::named("pass")], ..Manifest::default() };
-        let (settings, config, provider) = (&mut manifest.settings, &self.header["config"], &column.system.provider);
-        let listed = config["providers"].as_array().map_or(std::slice::from_ref(&config["providers"]), Vec::as_slice);
+        let settings = &mut manifest.settings;
+        let config = &self.header["config"];
+        let provider = &column.system.provider;
+        let listed = one_or_many(&config["providers"]);
         let id_of = |entry: &Value| entry.get("id").unwrap_or(entry).as_str().map(str::to_owned);
         let is_own = |entry: &&Value| id_of(entry) == provider.id && entry["label"].as_str() == provider.label();
         let entry = match &listed.iter().filter(is_own).collect::<Vec<_>>()[..] {
@@ -211,14 +258,17 @@ impl Survey {
         }
         let about = &self.header["metadata"];
         settings.set_circumstance("harness_version", about["promptfooVersion"].clone());
-        settings.set_circumstance(
-            "hardware",
-            about.get("arch").map(|arch| format!("{} {}", json::text(&about["platform"]), json::text(arch))),
-        );
+        if let Some(arch) = about.get("arch") {
+            settings.set_circumstance("hardware", format!("{} {}", json::text(&about["platform"]), json::text(arch)));
+        }
         settings.set_circumstance("concurrency", self.header["runtimeOptions"]["maxConcurrency"].clone());
         settings.set_circumstance("trials", column.trials);
-        manifest.absent_is_default.extend((entry.is_some() || options.is_some()).then_some(Decoding));
-        manifest.absent_is_default.extend(config.is_object().then_some(Evaluator));
+        if entry.is_some() || options.is_some() {
+            manifest.absent_is_default.insert(Decoding);
+        }
+        if config.is_object() {
+            manifest.absent_is_default.insert(Evaluator);
+        }
         manifest
     }
 }

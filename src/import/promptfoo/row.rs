@@ -1,6 +1,8 @@
 //! One row: a test, under one provider and one prompt.
 
+use super::judge::Component;
 use crate::evidence::{Digest, Grade, Message, Response, Usage, json};
+use crate::import::transcript::{inline_reasoning, unless_blank};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -44,6 +46,8 @@ struct Prompt {
 struct Test {
     description: Option<String>,
     assert: Option<Vec<Value>>,
+    #[serde(default)]
+    options: Value,
 }
 
 #[derive(Deserialize, Default)]
@@ -64,8 +68,10 @@ struct Tokens {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Grading {
     reason: Option<Value>,
+    component_results: Option<Vec<Option<Component>>>,
 }
 
 /// A column of promptfoo's table.
@@ -95,7 +101,8 @@ impl Provider {
 
 impl Row {
     pub fn system(&self) -> System {
-        let [id, label] = ["id", "label"].map(|key| self.provider[key].as_str().map(str::to_owned));
+        let id = self.provider["id"].as_str().map(str::to_owned);
+        let label = self.provider["label"].as_str().map(str::to_owned);
         // An index is enough, and a label can differ by row when a function makes the prompt.
         let prompt = self.prompt.label.as_ref().or(self.prompt.display.as_ref()).filter(|_| self.prompt_idx.is_none());
         System { index: self.prompt_idx, provider: Provider { id, label }, prompt: prompt.cloned().unwrap_or_default() }
@@ -108,57 +115,106 @@ impl Row {
 
     /// Equal for the repeats of one test.
     pub fn test(&self) -> Digest {
-        let has_vars = self.vars.as_object().is_some_and(|vars| !vars.is_empty());
-        let content = match () {
-            () if has_vars => &self.vars,
-            () if self.prompt.raw == STRIPPED_PROMPT => &self.test_idx.into(),
-            () => &self.prompt.raw,
+        let content = if self.has_vars() {
+            &self.vars
+        } else if self.prompt.raw == STRIPPED_PROMPT {
+            &self.test_idx.into()
+        } else {
+            &self.prompt.raw
         };
         Digest::of_value(&json!([content, self.test_case.description, self.test_case.assert]))
     }
 
-    pub fn into_trial(self, task: &str, case: u64, trial: u32) -> (Response, Vec<Grade>) {
-        let (reply, assertions) = (self.response.unwrap_or_default(), self.test_case.assert.unwrap_or_default());
-        let tokens = reply.token_usage.unwrap_or_default();
-        // Old files show a cached answer only by its token counts.
-        let cached = reply.cached.unwrap_or(tokens.cached > Some(0) && tokens.completion.unwrap_or(0) == 0);
-        let expected: Vec<_> = assertions.iter().filter_map(|assertion| assertion.get("value")).collect();
+    fn has_vars(&self) -> bool {
+        self.vars.as_object().is_some_and(|vars| !vars.is_empty())
+    }
+
+    /// `default_judge` is the provider that the configuration gives to tests that name none.
+    pub fn into_trial(mut self, task: &str, case: u64, trial: u32, default_judge: &Value) -> (Response, Vec<Grade>) {
         let mut response = Response {
             trial,
             position: Some(case),
-            native_id: self.test_case.description,
-            document: Some(self.vars).filter(|vars| vars.as_object().is_some_and(|vars| !vars.is_empty())),
-            target: match &expected[..] {
-                [] => None,
-                [only] => Some(json::text(only).into()),
-                many => Some(json!(many).to_string()),
-            },
-            output: reply.output.map(json::into_text),
-            finish: reply.finish_reason,
-            cached,
-            usage: Usage { input_tokens: tokens.prompt, output_tokens: tokens.completion, ..Usage::default() },
             latency_ms: self.latency_ms,
             cost: self.cost,
             ..Response::new(task, case.to_string())
         };
-        let turns = self.prompt.raw.as_str().and_then(|raw| json::parse::<Vec<Message>>(raw.as_bytes()).ok());
-        if self.prompt.raw != STRIPPED_PROMPT {
-            response.messages = turns.unwrap_or_else(|| vec![Message::new("user", self.prompt.raw)]);
-        }
-        let kinds: Vec<_> = assertions.iter().filter_map(|assertion| assertion["type"].as_str()).collect();
-        response.observe("evaluator.assertions", (!kinds.is_empty()).then(|| kinds.join("+")));
-        // `error` also holds the reason for a plain failed assertion.
-        let is_error =
-            self.failure_reason.map_or(reply.error.is_some() || response.output.is_none(), |reason| reason == 2);
-        if let Some(error) = reply.error.or(self.error).filter(|_| is_error) {
-            response.fail(json::into_text(error));
-        }
-        response.output.take_if(|output| output == STRIPPED_OUTPUT);
-        let reason = self.grading_result.and_then(|grading| grading.reason).map(json::into_text);
-        let mut grades = vec![Grade { reason, ..response.grade("pass", Some(f64::from(self.success))) }];
-        grades.extend(self.score.map(|score| response.grade("score", Some(score))));
-        let named = self.named_scores.into_iter().flatten().filter(|(name, _)| name != "pass" && name != "score");
-        grades.extend(named.map(|(name, score)| response.grade(&name, json::number(&score))));
+        self.move_question(&mut response);
+        self.move_answer(&mut response);
+        let grades = self.into_grades(&response, default_judge);
         (response, grades)
     }
+
+    fn move_question(&mut self, response: &mut Response) {
+        response.native_id = self.test_case.description.take();
+        if self.has_vars() {
+            response.document = Some(self.vars.take());
+        }
+        let prompt = self.prompt.raw.take();
+        if prompt != STRIPPED_PROMPT {
+            let turns = prompt.as_str().and_then(|raw| json::parse::<Vec<Message>>(raw.as_bytes()).ok());
+            response.messages = turns.unwrap_or_else(|| vec![Message::new("user", prompt)]);
+        }
+        let assertions = self.test_case.assert.as_deref().unwrap_or_default();
+        let expected: Vec<_> = assertions.iter().filter_map(|assertion| assertion.get("value")).collect();
+        response.target = match &expected[..] {
+            [] => None,
+            [only] => Some(json::text(only).into()),
+            many => Some(json!(many).to_string()),
+        };
+        let kinds: Vec<_> = assertions.iter().filter_map(|assertion| assertion["type"].as_str()).collect();
+        if !kinds.is_empty() {
+            response.observe("evaluator.assertions", kinds.join("+"));
+        }
+    }
+
+    fn move_answer(&mut self, response: &mut Response) {
+        let reply = self.response.take().unwrap_or_default();
+        let tokens = reply.token_usage.unwrap_or_default();
+        // Old files show a cached answer only by its token counts.
+        response.cached = reply.cached.unwrap_or(tokens.cached > Some(0) && tokens.completion.unwrap_or(0) == 0);
+        response.usage = Usage { input_tokens: tokens.prompt, output_tokens: tokens.completion, ..Usage::default() };
+        response.finish = reply.finish_reason;
+        // `error` also holds the reason for a plain failed assertion.
+        let is_error = match self.failure_reason {
+            Some(reason) => reason == 2,
+            None => reply.error.is_some() || reply.output.is_none(),
+        };
+        if is_error && let Some(error) = reply.error.or(self.error.take()) {
+            response.fail(json::into_text(error));
+        }
+        response.output = reply.output.map(json::into_text).filter(|output| output != STRIPPED_OUTPUT);
+        response.reasoning = response.output.as_deref().and_then(reasoning);
+    }
+
+    fn into_grades(self, response: &Response, default_judge: &Value) -> Vec<Grade> {
+        let mut grades = vec![response.grade("pass", Some(f64::from(self.success)))];
+        if self.score.is_some() {
+            grades.push(response.grade("score", self.score));
+        }
+        for (name, score) in self.named_scores.unwrap_or_default() {
+            if name != "pass" && name != "score" {
+                grades.push(response.grade(&name, json::number(&score)));
+            }
+        }
+        let Some(grading) = self.grading_result else { return grades };
+        grades[0].reason = grading.reason.map(json::into_text);
+        let judge = self.test_case.options.get("provider").unwrap_or(default_judge);
+        // A judge goes with the named score that it feeds, or else with `pass`. Of several, the first does.
+        for component in grading.component_results.iter().flatten().flatten().filter(|each| each.is_judged()) {
+            let place = grades.iter().position(|grade| Some(&*grade.metric) == component.metric()).unwrap_or(0);
+            grades[place].judge.get_or_insert_with(|| component.judgment(judge));
+        }
+        grades
+    }
+}
+
+/// promptfoo writes a provider's reasoning ahead of the output, with a blank line between. Where there are several
+/// blank lines, only the signature that some providers add shows where it ends.
+fn reasoning(output: &str) -> Option<String> {
+    let Some(rest) = output.strip_prefix("Thinking: ") else { return inline_reasoning(output) };
+    if let Some((thought, _)) = rest.split_once("\nSignature: ") {
+        return unless_blank(thought);
+    }
+    let (thought, answer) = rest.split_once("\n\n")?;
+    if answer.trim().contains("\n\n") { None } else { unless_blank(thought) }
 }

@@ -5,6 +5,7 @@ mod exact;
 mod matching;
 
 use super::{Scored, unanimous};
+use crate::evidence::Response;
 use crate::grade::python::{self, Pattern, Unsure};
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +65,12 @@ impl Scorer {
         }
     }
 
-    pub(super) fn score<'a>(&self, output: &'a str, target: &str, choices: usize) -> Result<Scored<'a>, Unsure> {
+    pub(super) fn score<'a>(&self, output: &'a str, target: &str, response: &Response) -> Result<Scored<'a>, Unsure> {
+        // A sample's limit may have stopped the solver before it marked any choice.
+        if matches!(self.rule, Rule::Choice { .. }) && response.finish.as_deref() == Some("truncated") {
+            return Err(Unsure);
+        }
+        let choices = response.choices.len();
         let Some(listed) = listed_targets(target) else { return self.score_against(output, &[target], choices) };
         // An output that holds the very list suggests one target that only looks like a list.
         if output.contains(target) {

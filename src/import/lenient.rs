@@ -49,6 +49,7 @@ mod tests {
     fn only_an_object_is_kept() {
         let all = br#"[null, true, -1, 1, NaN, "text", [{"a": 1}], {"a": 1}]"#;
         let all: Vec<Holder> = crate::evidence::json::parse(all).unwrap();
-        assert_eq!(Vec::from_iter(all.iter().map(|holder| holder.0.is_some())), [&[false; 7][..], &[true]].concat());
+        let kept: Vec<_> = all.iter().map(|holder| holder.0.is_some()).collect();
+        assert_eq!(kept, [false, false, false, false, false, false, false, true]);
     }
 }
