@@ -11,21 +11,21 @@ use std::collections::{HashMap, HashSet};
 /// Where a run is read again.
 pub(super) enum Origin<'a> {
     /// In a ledger, the records of a case are found without reading the bodies of the others.
-    Ledger(StoredRun<'a>),
+    Ledger(Box<StoredRun<'a>>),
     Stream(&'a dyn Source),
 }
 
 impl<'a> Origin<'a> {
     pub(super) fn of(resolved: &'a Resolved) -> Self {
         match resolved.stored() {
-            Some(stored) => Self::Ledger(stored),
+            Some(stored) => Self::Ledger(Box::new(stored)),
             None => Self::Stream(resolved.source()),
         }
     }
 
     fn source(&self) -> &dyn Source {
         match self {
-            Self::Ledger(stored) => stored,
+            Self::Ledger(stored) => &**stored,
             Self::Stream(source) => *source,
         }
     }
@@ -36,7 +36,7 @@ pub(super) fn read_subjects(
     stored: &StoredRun,
     subjects: &HashSet<u64>,
     detail: Detail,
-    visit: &mut dyn FnMut(&[Record], Vec<Item>) -> Result<()>,
+    mut visit: impl FnMut(&[Record], Vec<Item>) -> Result<()>,
 ) -> Result<()> {
     let mut decoder = RecordDecoder::new(stored.ledger.authority(), detail);
     let is_wanted = |entry: &Entry| {
@@ -62,7 +62,7 @@ impl Source for SomeCases<'_> {
             && let Some(numbering) = stored.numbering()?
         {
             let subjects = self.cases.iter().map(|(task, case)| numbering.case(task, case)).collect();
-            return read_subjects(stored, &subjects, detail, &mut |_, items| sink(items));
+            return read_subjects(stored, &subjects, detail, |_, items| sink(items));
         }
         self.origin.source().stream(detail, &mut |mut items| {
             items.retain(|item| item.event.case().is_some_and(|case| self.cases.contains(&case)));

@@ -154,12 +154,11 @@ fn sheet_row(task: &str, case: &Case, trial: &Trial, metric: &str, text: &CaseTe
 /// A sheet is also printed to terminals, so control characters other than newlines and tabs are spelled out.
 fn cell_text(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(CELL_BYTES_MAX)];
-    let mut cell = String::with_capacity(kept.len());
-    for piece in kept.split_inclusive(['\n', '\t']) {
-        let words = piece.trim_end_matches(['\n', '\t']);
-        cell += &words::plain(words);
-        cell += &piece[words.len()..];
+    let mut lines = Vec::new();
+    for line in kept.split('\n') {
+        lines.push(line.split('\t').map(words::plain).collect::<Vec<_>>().join("\t"));
     }
+    let mut cell = lines.join("\n");
     if kept.len() < text.len() {
         cell.push('…');
     }

@@ -215,7 +215,7 @@ fn unlabelled_failures(run: &Run, stored: StoredRun) -> Result<Vec<FailedCase>> 
             cases.push((task, case));
         }
     }
-    let mut texts = Texts::new(Origin::Ledger(stored), &cases);
+    let mut texts = Texts::new(Origin::Ledger(Box::new(stored)), &cases);
     let mut failures = Vec::new();
     for (place, (task, case)) in cases.iter().enumerate() {
         failures.push(FailedCase::of(task, case, metrics[task].as_ref(), texts.get(place)?));

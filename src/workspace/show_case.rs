@@ -83,10 +83,10 @@ impl ShownCase {
         let Some(numbering) = stored.numbering()? else { return Ok(None) };
         let mut shown = Self { task: task.into(), case: case.into(), ..Self::default() };
         let own = HashSet::from([numbering.case(task, case)]);
-        read_subjects(stored, &own, detail, &mut |records, items| shown.add_signed(stored, records, items))?;
+        read_subjects(stored, &own, detail, |records, items| shown.add_signed(stored, records, items))?;
         let calls: HashSet<_> = shown.call_ids().map(|id| numbering.call(id)).collect();
         if detail != Detail::Parsed && !calls.is_empty() {
-            read_subjects(stored, &calls, detail, &mut |records, items| shown.add_signed(stored, records, items))?;
+            read_subjects(stored, &calls, detail, |records, items| shown.add_signed(stored, records, items))?;
         }
         Ok(Some(shown))
     }
