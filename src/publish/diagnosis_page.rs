@@ -85,9 +85,9 @@ fn change_row(layer: Layer, change: &Change, note: Option<&str>) -> Vec<Cell> {
 
 fn finding_rows(diagnosis: &Diagnosis) -> Vec<Vec<Cell>> {
     let mut rows = Vec::new();
-    for (doubt, findings) in [("", &diagnosis.findings), ("possibly ", &diagnosis.suspicions)] {
+    for (severity, findings) in [("", &diagnosis.findings), (" (a warning)", &diagnosis.suspicions)] {
         for finding in findings {
-            rows.push(cells([&format!("{doubt}{}", finding.class.name()), &finding.message, &finding.next]));
+            rows.push(cells([&format!("{}{severity}", finding.class.name()), &finding.message, &finding.next]));
         }
     }
     rows

@@ -18,4 +18,4 @@ pub use diagnosis_page::diagnosis_page;
 pub use document::markdown_text;
 pub use every_eval_ever::write_every_eval_ever;
 pub use export::{Bundled, Disclosure, write_bundle};
-pub use report::{LabelledCase, MetricGrades, RecordedBy, Report, RunReport, SampledCase, Spent, Subject};
+pub use report::{LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent, Subject};

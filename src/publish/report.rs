@@ -10,7 +10,7 @@ pub use spent::{RecordedBy, Spent};
 use super::document::{self, Block};
 use super::page::{bounded, page};
 use crate::audit::{self, Check, case_score};
-use crate::evidence::{Baseline, Case, CaseText, Digest, Disposition, GradeCounts, Metric, Provenance, Run};
+use crate::evidence::{Baseline, Case, CaseText, Digest, Disposition, Metric, Provenance, Run};
 use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -65,8 +65,6 @@ pub struct RunReport {
     pub provenance: Option<String>,
     /// Everyone who signed a part of it.
     pub authors: Vec<String>,
-    /// How its grades stand, for each metric of each task.
-    pub grades_by_metric: Vec<MetricGrades>,
     /// Tasks whose scores by segment are left out, because the segments of some of their cases cannot be read.
     pub segments_left_out: Vec<String>,
     /// Its latency, tokens and cost.
@@ -75,18 +73,6 @@ pub struct RunReport {
     pub samples: Vec<SampledCase>,
     /// The cases that have an audit label.
     pub labelled: Vec<LabelledCase>,
-}
-
-/// Whether the grades of one metric of one task follow from their responses.
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct MetricGrades {
-    /// The task.
-    pub task: String,
-    /// The metric.
-    pub metric: String,
-    /// Each grade once.
-    #[serde(flatten)]
-    pub counts: GradeCounts,
 }
 
 /// A case that the seed draws. Long texts are cut.
@@ -205,7 +191,6 @@ impl RunReport {
         Self {
             provenance: provenance.as_ref().map(describe_provenance),
             authors: provenance.as_ref().map(|signed| signed.authors.clone()).unwrap_or_default(),
-            grades_by_metric: grades_by_metric(run),
             segments_left_out,
             spent: Spent::of(run),
             samples: samples(run, seed),
@@ -244,16 +229,6 @@ fn leave_out_partial_segments(run: &Run, check: &mut Check) -> Vec<String> {
     tasks.retain(|task| !run.absent_cases.is_empty() || run.cases(task).iter().any(|case| case.absence.is_some()));
     check.segments.retain(|segment| !tasks.contains(&segment.task));
     tasks.into_iter().collect()
-}
-
-fn grades_by_metric(run: &Run) -> Vec<MetricGrades> {
-    let mut rows = Vec::new();
-    for (task, checks) in &run.grade_checks {
-        for (metric, check) in checks {
-            rows.push(MetricGrades { task: task.clone(), metric: metric.clone(), counts: check.counts() });
-        }
-    }
-    rows
 }
 
 fn samples(run: &Run, seed: u64) -> Vec<SampledCase> {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 pub use crate::audit::Check;
 pub use crate::evidence::GradeCounts;
-pub use crate::publish::{LabelledCase, MetricGrades, RecordedBy, Report, RunReport, SampledCase, Spent};
+pub use crate::publish::{LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent};
 
 /// What a report says beside the run's own evidence, and where its page goes.
 #[derive(Debug, Clone, Default)]

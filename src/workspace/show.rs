@@ -2,7 +2,7 @@
 
 use super::Workspace;
 use super::resolve::{Place, Resolved};
-use crate::audit;
+use crate::audit::{self, Code};
 use crate::error::Result;
 use crate::evidence::{KeepText, Provenance};
 use crate::ledger::StoredRun;
@@ -78,7 +78,13 @@ impl Workspace {
         let loaded = loaded?;
         let check = audit::check(&loaded);
         let mut notes: Vec<_> = check.findings.iter().map(|finding| finding.message.clone()).collect();
-        notes.extend(check.notes.iter().map(ToString::to_string));
+        for warning in &check.suspicions {
+            // These change what the scores and settings shown here mean.
+            if matches!(warning.code, Code::GradesEdited | Code::UnevenWeights | Code::OtherModelServed) {
+                notes.push(warning.message.clone());
+            }
+        }
+        notes.extend(check.notes);
         Ok(ShownRun {
             run: check.run,
             provenance: signed?,

@@ -131,6 +131,8 @@ fn a_report_counts_each_grade_once_and_says_yes_only_to_what_it_checked() {
     let scores = [headline("sound", "exact"), headline("wrong", "exact"), headline("judged", "style")];
     events.push(json!({"kind": "summary", "run": "r", "scores": scores}));
     user.write("r.jsonl", lines(events));
+    let grades = json!({"reproduced": 2, "edited": 1, "contradicted": 1, "unchecked": 1});
+    assert_eq!(user.json(&["report", "r.jsonl"])["runs"][0]["grades"], grades);
     let report = user.ok(&["report", "r.jsonl"]);
     let report = report.says("| wrong | exact | 1 | 1 | 1 | 0 |").says("| judged | style | 0 | 0 | 0 | 1 |").stdout;
     for (task, follows) in [

@@ -2,16 +2,16 @@
 
 use super::{Report, RunReport, SampledCase};
 use crate::audit::{Coverage, Score};
-use crate::evidence::GradeCounts;
+use crate::evidence::{GradeCounts, GraderOrigin};
 use crate::publish::document::{Block, Cell, cells};
 use crate::publish::page::link;
 use crate::words::{count, interval, number, some_of};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 impl Report {
     pub(super) fn results(&self, run: &RunReport) -> Vec<Block> {
         let mut blocks = vec![self.scores_table(run), self.cases_table(run)];
-        if !run.grades_by_metric.is_empty() {
+        if run.check.grades.total() > 0 {
             blocks.push(grades_table(run));
             blocks.push(Block::Paragraph(
                 "A grade is reproduced if a built-in grader gives the same score for the recorded response, and \
@@ -40,21 +40,18 @@ impl Report {
     }
 
     fn scores_table(&self, run: &RunReport) -> Block {
-        let grades: HashMap<_, _> =
-            run.grades_by_metric.iter().map(|row| ((&row.task, &row.metric), row.counts)).collect();
         let mut rows = Vec::new();
         for score in &run.check.scores {
             let mut figure = Cell::from(number(score.score));
             if !score.is_suite && score.cases.scored > 0 {
                 figure.link = Some(link(&self.group(&run.check.run, &score.task), "scored"));
             }
-            let counts = grades.get(&(&score.task, &score.metric)).copied().unwrap_or_default();
             rows.push(vec![
                 score.task.as_str().into(),
                 score.metric.as_str().into(),
                 figure,
                 interval(score.interval, number).into(),
-                follows(score, counts).into(),
+                follows(score).into(),
             ]);
         }
         Block::Table(vec!["Task", "Metric", "Score", "95% interval", "Follows from the rows"], rows)
@@ -103,12 +100,15 @@ fn rows_counted(found: u64, cases: &Coverage) -> Cell {
 }
 
 /// "yes" takes two checks: that the score follows from the grades, and each grade from its response.
-fn follows(score: &Score, grades: GradeCounts) -> String {
+fn follows(score: &Score) -> String {
+    let grades = score.grades;
     if score.agrees == Some(false) {
         return "NO".into();
     }
     if grades.contradicted > 0 {
-        return format!("NO: {} contradicted", count(grades.contradicted, "grade"));
+        // A grader that was worked out from a harness's settings may itself be the one that is wrong.
+        let verdict = if score.grader == Some(GraderOrigin::Declared) { "NO" } else { "disputed" };
+        return format!("{verdict}: {} contradicted", count(grades.contradicted, "grade"));
     }
     if score.recomputed.is_none() || score.unchecked.is_some() {
         return "not checked".into();
@@ -124,9 +124,12 @@ fn follows(score: &Score, grades: GradeCounts) -> String {
 
 fn grades_table(run: &RunReport) -> Block {
     let mut rows = Vec::new();
-    for row in &run.grades_by_metric {
-        let GradeCounts { reproduced, edited, contradicted, unchecked } = row.counts;
-        let mut own = cells([&row.task, &row.metric]);
+    for score in &run.check.scores {
+        if score.is_suite || score.grades.total() == 0 {
+            continue;
+        }
+        let GradeCounts { reproduced, edited, contradicted, unchecked } = score.grades;
+        let mut own = cells([&score.task, &score.metric]);
         own.extend(cells([reproduced, edited, contradicted, unchecked]));
         rows.push(own);
     }
@@ -168,19 +171,21 @@ mod tests {
     #[test]
     fn only_a_score_that_was_checked_down_to_its_responses_follows() {
         let agreed = Score { agrees: Some(true), recomputed: Some(0.5), ..Score::default() };
+        let declared = Score { grader: Some(GraderOrigin::Declared), ..agreed.clone() };
         let all = GradeCounts { reproduced: 4, ..GradeCounts::default() };
         for (score, grades, said) in [
             (agreed.clone(), all, "yes"),
             (Score { agrees: None, ..agreed.clone() }, all, "computed from them"),
             (Score { agrees: Some(false), ..agreed.clone() }, all, "NO"),
-            (agreed.clone(), GradeCounts { contradicted: 1, ..all }, "NO: 1 grade contradicted"),
+            (declared, GradeCounts { contradicted: 1, ..all }, "NO: 1 grade contradicted"),
+            (agreed.clone(), GradeCounts { contradicted: 1, ..all }, "disputed: 1 grade contradicted"),
             (agreed.clone(), GradeCounts { unchecked: 1, ..all }, "from its grades; 4 of 5 reproduced"),
             (agreed.clone(), GradeCounts { edited: 2, ..all }, "from its grades; 4 of 6 reproduced"),
             (Score { is_suite: true, ..agreed.clone() }, GradeCounts::default(), "from its tasks' scores"),
             (Score { unchecked: Some("rows are erased".into()), ..agreed }, all, "not checked"),
             (Score::default(), all, "not checked"),
         ] {
-            assert_eq!(follows(&score, grades), said);
+            assert_eq!(follows(&Score { grades, ..score }), said);
         }
     }
 }

@@ -137,10 +137,10 @@ fn limitations_of(check: &Check) -> Vec<String> {
     for finding in &check.findings {
         items.push(format!("{} failure: {}", finding.class.name(), finding.message));
     }
-    for suspicion in &check.suspicions {
-        items.push(format!("possibly, {}", suspicion.message));
+    for warning in &check.suspicions {
+        items.push(format!("a warning: {}", warning.message));
     }
-    items.extend(check.notes.iter().map(ToString::to_string));
+    items.extend_from_slice(&check.notes);
     for (state, what) in [
         (FieldState::Changeable, "these can change under the same name"),
         (FieldState::NotObservable, "these could not be observed"),
