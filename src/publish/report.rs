@@ -140,7 +140,8 @@ impl Report {
     /// The report as Markdown, in which no text of the run is markup.
     pub fn markdown(&self) -> String {
         let mut blocks = vec![Block::Paragraph(format!(
-            "For the cases behind any number, run evl export RUN --csv; for one case's raw response, {ONE_CASE_COMMAND}."
+            "For the cases behind any number, run evl export RUN --csv; \
+            for one case's raw response, {ONE_CASE_COMMAND}."
         ))];
         blocks.extend(self.blocks());
         document::markdown(&self.title, &blocks)

@@ -78,8 +78,8 @@ proptest! {
 
     #[test]
     fn valid_json_stays_valid(parts in prop::collection::vec(prop::sample::select(&[
-        "api_key", "token", "=", ":", " ", "\"", "'", "\\", "\n", "Bearer ", "sk-", RANDOM, "://", "@", "?key=", "é", "/",
-        "-----BEGIN PRIVATE KEY-----", "\\u002d", ",",
+        "api_key", "token", "=", ":", " ", "\"", "'", "\\", "\n", "Bearer ", "sk-", RANDOM, "://", "@", "?key=",
+        "é", "/", "-----BEGIN PRIVATE KEY-----", "\\u002d", ",",
     ][..]), 0..14), split in 0..14_usize) {
         let (key, value) = parts.split_at(split.min(parts.len()));
         let text = serde_json::json!({key.concat(): value.concat(), "z": [value.concat(), 1]}).to_string();
