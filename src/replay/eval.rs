@@ -92,7 +92,7 @@ impl Eval {
         let mut jobs = Vec::new();
         let mut ids = BTreeSet::new();
         layout.rows(&self.cases, |rows| {
-            for row in rows.iter() {
+            for row in &rows {
                 let at_line = |error: Error| error.at(format_args!("{}: line {}", self.cases.display(), row.line));
                 let job = self.job(row, jobs.len()).map_err(at_line)?;
                 if !ids.insert(job.case.case.clone()) {

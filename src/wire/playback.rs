@@ -46,7 +46,7 @@ impl Playback {
                 match item.event {
                     Event::Call(call) => calls.push(call),
                     Event::Response(response) if calls.is_empty() && is_generation(&response) => {
-                        responses.push(response)
+                        responses.push(response);
                     }
                     Event::Manifest(more) => {
                         manifest.merge(*more);

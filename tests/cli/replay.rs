@@ -268,7 +268,7 @@ fn a_replay_with_no_scores_does_not_call_them_equal() {
 #[test]
 fn a_replay_of_more_text_than_is_held_still_quotes_and_tests_its_last_cases() {
     let user = User::new();
-    let padding = "x".repeat(1 << 20);
+    let padding = "x".repeat(2 << 20);
     let mut run = vec![json!({"kind": "manifest", "run": "r", "model": {"id": "smol"}})];
     for at in 0..6 {
         run.push(json!({
