@@ -2,8 +2,9 @@
 
 use super::replay_lineage::{Parent, diagnose_child};
 use super::{Repeated, Workspace};
+use crate::audit::Code;
 use crate::error::{Error, Result};
-use crate::evidence::{Absence, KeepText, Run, RunOrigin};
+use crate::evidence::{Absence, KeepText, Layer, Run, RunOrigin};
 use crate::grade::{Grader, GraderSet, Regrade};
 use crate::ledger::{Naming, PolicyChoice};
 use crate::proof::RunId;
@@ -104,7 +105,7 @@ impl Workspace {
             let mut diagnosis = diagnose_child(appender, &old, &new, [parent.id, id])?;
             // The change of grader is the one that was asked for, so it is nothing to undo.
             for finding in &mut diagnosis.findings {
-                if finding.message.starts_with("evaluator changed") {
+                if finding.code == Code::LayerChanged && finding.layer == Some(Layer::Evaluator) {
                     finding.next = format!("to compare another run with {}, give it the same grader", new.name);
                 }
             }
