@@ -1,6 +1,7 @@
 use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::replay::{Sending, print_unless_dry, tell};
+use crate::audit::Outcome;
 use crate::error::{Fault, Result};
 use crate::workspace::{Answerer, DryRunOr, RunOptions};
 use std::path::PathBuf;
@@ -38,9 +39,11 @@ impl Arguments {
         let options = RunOptions { name: self.name, sending: self.sending.options(), policy: self.policy.choice()? };
         let result = context.workspace.run(&self.eval, &answerer, &options, tell)?;
         print_unless_dry(context, &result, |screen, check| super::check::draw(screen, check, false))?;
-        Ok(match result {
-            DryRunOr::Done(check) if !check.findings.is_empty() => Some(Fault::Failed),
-            DryRunOr::Done(_) | DryRunOr::DryRun(_) => None,
+        let DryRunOr::Done(check) = result else { return Ok(None) };
+        Ok(match check.outcome {
+            Outcome::Pass => None,
+            Outcome::Inconclusive => Some(Fault::Unestablished),
+            Outcome::Fail => Some(Fault::Failed),
         })
     }
 }
