@@ -121,7 +121,10 @@ fn promptfoo_names_a_model_as_other_harnesses_do() {
 
 #[test]
 fn a_batch_is_joined_by_id_and_an_unanswered_request_is_missing() {
-    let ask = |id: &str| json!({"custom_id": id, "url": "/v1/chat/completions", "body": {"model": "m", "messages": [{"role": "user", "content": id}]}});
+    let ask = |id: &str| {
+        let body = json!({"model": "m", "messages": [{"role": "user", "content": id}]});
+        json!({"custom_id": id, "url": "/v1/chat/completions", "body": body})
+    };
     let answer = |id: &str, status: u16| {
         let body = json!({"choices": [{"message": {"content": format!("to {id}")}, "finish_reason": "stop"}]});
         json!({"custom_id": id, "response": {"status_code": status, "body": body}, "error": null})

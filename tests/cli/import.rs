@@ -107,11 +107,16 @@ fn lm_eval_before_0_4_3_with_unnamed_filters_and_corpus_perplexity() {
     let user = User::new();
     let filters = json!([{"name": "strict"}, {"name": "loose"}]);
     let results = json!({
-        "results": {"gsm": {"exact_match,strict": 0.0, "exact_match,loose": 0.5}, "wiki": {"word_perplexity,none": (30.0_f64 / 12.0).exp()}},
-        "configs": {"gsm": {"filter_list": filters, "metric_list": [{"metric": "exact_match"}]}, "wiki": {"metric_list": [{"metric": "word_perplexity"}]}},
+        "results": {"gsm": {"exact_match,strict": 0.0, "exact_match,loose": 0.5},
+            "wiki": {"word_perplexity,none": (30.0_f64 / 12.0).exp()}},
+        "configs": {"gsm": {"filter_list": filters, "metric_list": [{"metric": "exact_match"}]},
+            "wiki": {"metric_list": [{"metric": "word_perplexity"}]}},
         "config": {"model": "hf", "model_args": "pretrained=org/m"},
     });
-    let row = |id, metric: &str, value| json!({"doc_id": id, "doc": {"q": id}, "target": "1", "arguments": [["p", {}]], "resps": [["r"]], metric: value});
+    let row = |id, metric: &str, value| {
+        json!({"doc_id": id, "doc": {"q": id}, "target": "1", "arguments": [["p", {}]], "resps": [["r"]],
+            metric: value})
+    };
     user.write("old/results.json", results.to_string());
     user.write(
         "old/pretrained__org__m_gsm.jsonl",

@@ -52,6 +52,7 @@ fn a_doubtful_table_is_refused_with_its_cause() {
     check("id,score\na,1\na,0\n", &[]).exits(2).says("also on line 2");
     check("id,score\na,\"1,234\"\n", &[]).exits(2).says("not clearly one number");
     check("task,id,score\nsums,a,1\n,b,0\n", &[]).exits(2).says("line 3: `task` is empty");
+    check("model,id,score\nm,a,1\n,b,0\n", &[]).exits(2).says("line 3: `model` is empty");
     check("task,id,score\nsums,a,1\nSums.,b,0\n", &[]).exits(2).says("was spelled");
     check(CLEAN, &["--column", "target=gold"]).exits(2).says("no column is called `gold`");
 }

@@ -190,8 +190,10 @@ impl Translator<'_> {
             self.out.pattern.push('?');
         }
         // To Python a further `+` makes the repeat possessive.
-        let is_supported = !self.take("+") && !self.is_inside(GroupKind::Behind);
-        is_supported.then_some(())
+        if self.take("+") || self.is_inside(GroupKind::Behind) {
+            return None;
+        }
+        Some(())
     }
 
     /// A brace that starts no count is a plain character.

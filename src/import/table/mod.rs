@@ -84,7 +84,7 @@ impl Table {
             }
             counts_from_zero |= self.whole_number(&row, "trial")? == Some(0);
             if !self.is_total(&row) {
-                models.insert(self.text(&row, "model"));
+                models.insert(self.required(&row, "model")?);
             }
             Ok(())
         })?;
@@ -197,7 +197,6 @@ impl Table {
 
     fn response(&self, row: &Row, position: u64) -> Result<Response> {
         let text = |field| self.text(row, field);
-        self.required(row, "model")?;
         let task = self.required(row, "task")?.unwrap_or_else(|| "cases".into());
         let case = self.required(row, "case")?.unwrap_or_else(|| position.to_string());
         let mut response = Response {
