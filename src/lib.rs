@@ -1,39 +1,69 @@
 //! An append-only evidence ledger and replay auditor for LLM evaluations.
 //!
-//! Keep runs in a [`Ledger`], or take one straight from a harness's files with [`read_run`], then [`diagnose`] two.
+//! [`Workspace`] has a method for each command of `evl`. For less than that, keep runs in a [`Ledger`], or take one
+//! straight from a harness's files with [`read_run`], then [`diagnose`] two:
 //!
 //! ```
 #![doc = include_str!("../docs/library.rs")]
 //! ```
+//!
+//! Without the default feature `native`, what is left is [`verify_bundle`], [`verify_proof`] and the rules that they
+//! apply. It touches no file, clock, thread or socket, and builds for wasm32.
+
+#![warn(missing_docs, unnameable_types)]
+// The modules that are always built also hold what only the native ones call.
+#![cfg_attr(not(feature = "native"), allow(dead_code, unused_imports, unnameable_types))]
 
 mod audit;
-mod cli;
-mod dialect;
 mod error;
 mod evidence;
 mod grade;
-mod import;
-mod ledger;
-mod library;
 mod parallel;
-mod privacy;
 mod progress;
 mod proof;
-mod publish;
-mod replay;
-mod store;
 mod verify;
-mod wire;
 mod words;
+
+#[cfg(feature = "native")]
+mod cli;
+#[cfg(feature = "native")]
+mod dialect;
+#[cfg(feature = "native")]
+mod import;
+#[cfg(feature = "native")]
+mod ledger;
+#[cfg(feature = "native")]
+mod library;
+#[cfg(feature = "native")]
+mod privacy;
+#[cfg(feature = "native")]
+mod publish;
+#[cfg(feature = "native")]
+mod replay;
+#[cfg(feature = "native")]
+mod store;
+#[cfg(feature = "native")]
+mod wire;
+#[cfg(feature = "native")]
 mod workspace;
 
-pub use audit::{Class, DiagnoseOptions, Diagnosis, Finding, Verdict, diagnose};
+pub use audit::{Class, Code, DiagnoseOptions, Diagnosis, Finding, Verdict, diagnose};
 pub use error::{Error, Fault};
 pub use evidence::{Layer, Run};
-pub use ledger::{Home, Verification, VerifyStatus};
-pub use library::{Ledger, read_run};
-pub use workspace::*;
+pub use verify::{
+    BaselineOverview, Claim, ClaimCode, ClaimState, Claims, Members, ReadAt, RelatedRun, Roots, RunOverview, RunState,
+    TaskScore, Trust, Verification, VerifyStatus, Warning, WarningCode, Zip, check_time_stamp, verify_bundle,
+    verify_proof,
+};
 
+#[cfg(feature = "native")]
+pub use {
+    ledger::{Doubt, Home},
+    library::{Ledger, read_run},
+    workspace::*,
+};
+
+#[cfg(feature = "native")]
 #[doc(hidden)]
 pub use cli::main;
 

@@ -1,47 +1,51 @@
-//! The entry points for programs that use the ledger without the command line.
+//! The shortest way in, for programs that only keep runs and compare them. [`Workspace`] does all the rest.
 
-use crate::error::{At, Result};
-use crate::evidence::Run;
+use crate::error::{At, Error, Result};
+use crate::evidence::{KeepText, Run};
 use crate::import::{self, Hints};
-use crate::ledger::{self, Appender, Home, PolicyChoice, Verification};
-use crate::store::Location;
+use crate::ledger::{Home, PolicyChoice, SharedRun};
+use crate::verify::Verification;
+use crate::workspace::{VerifyOptions, Workspace};
 use std::path::Path;
+use std::sync::Arc;
 
 /// A ledger in a folder or at `s3://bucket/prefix`. Each call sees it as it is then.
-pub struct Ledger {
-    location: Location,
-    home: Home,
-}
+pub struct Ledger(Workspace);
 
 impl Ledger {
     /// Names a ledger, with the keys in `home`. Nothing is made until the first append.
     pub fn open(place: impl AsRef<Path>, home: Home) -> Self {
-        Self { location: Location::new(place.as_ref()), home }
+        Self(Workspace::open(place, home))
     }
 
     /// Appends events, each one JSON object, to the runs that they name, under the default policy. Returns the index
     /// of each once all are durable. If one does not parse, none is appended.
     pub fn append(&self, events: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Vec<u64>> {
-        let parse = |line: &[u8]| match import::parse_line(line)? {
-            (Some(run), item) => Ok((crate::privacy::scrub_str(&run), item)),
-            (None, _) => Err(crate::Error::input("it names no `run`")),
-        };
-        let items = (1..).zip(events).map(|(number, line)| parse(line.as_ref()).at(format_args!("event {number}")));
-        let items = items.collect::<Result<_>>()?;
-        Appender::new(&self.location, &self.home, PolicyChoice::default())?.append(items)
+        let mut parsed = Vec::new();
+        for (number, line) in (1..).zip(events) {
+            let (run, item) = import::parse_line(line.as_ref()).at(format_args!("event {number}"))?;
+            let run = run.ok_or_else(|| Error::input(format!("event {number}: it names no `run`")))?;
+            parsed.push((crate::privacy::scrub_str(&run), item));
+        }
+        self.0.session().appending(PolicyChoice::default(), |appender| appender.append(parsed))
     }
 
     /// Checks every record, trusting the keys of the home and the public keys in `also_trusted`.
     pub fn verify(&self, also_trusted: &[&str]) -> Result<Verification> {
-        let mut trust = self.home.trust()?;
-        also_trusted.iter().try_for_each(|key| trust.add(key))?;
-        let report = ledger::Ledger::verify_at(&self.location, &self.home, &trust, None)?;
-        Ok(crate::publish::anchor::concluded(report, None))
+        let mut workspace = self.0.clone();
+        for key in also_trusted {
+            workspace.trust_also(key)?;
+        }
+        workspace.verify(&VerifyOptions::default())
     }
 
-    /// Reads a run by its name, or by at least six characters of its id.
+    /// Reads a run by its name, or by at least six characters of its id. Each record's signature is checked, but not
+    /// whether the ledger is trusted or was rolled back: [`Self::verify`] says that.
     pub fn load(&self, run: &str) -> Result<Run> {
-        ledger::Ledger::open_at(&self.location, &self.home)?.load(run)
+        let session = self.0.session();
+        let ledger = session.ledger()?;
+        let stored = ledger.find_run(run)?.ok_or_else(|| Error::input(format!("the ledger has no run `{run}`")))?;
+        crate::grade::load_shared(Arc::new(SharedRun::new(ledger, stored)), KeepText::Examples)
     }
 }
 
@@ -49,5 +53,5 @@ impl Ledger {
 pub fn read_run(path: impl AsRef<Path>) -> Result<Run> {
     let path = path.as_ref();
     let log = import::select(import::find(path, &Hints::default())?, &path.display().to_string(), None)?;
-    crate::grade::load_shared(std::sync::Arc::new(log), crate::evidence::KeepText::Examples)
+    crate::grade::load_shared(Arc::new(log), KeepText::Examples)
 }

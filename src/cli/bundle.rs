@@ -1,12 +1,9 @@
 use super::Exit;
 use super::context::Context;
-use crate::error::{At, Error, Result};
-use crate::import::read_text;
-use crate::ledger::Draft;
-use crate::proof::Kind;
-use crate::publish::anchor::{self, Roots};
-use crate::publish::{Disclosure, write_bundle};
-use crate::words::{count, quoted};
+use super::screen::Screen;
+use crate::error::Result;
+use crate::words::{count, quoted, some_of};
+use crate::workspace::{BundleOptions, Bundled};
 use std::path::{Path, PathBuf};
 
 /// Put a baseline in one signed zip that a stranger can check
@@ -28,39 +25,28 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let unknown = || {
-            Error::input(format!("the ledger has no baseline `{}`", self.baseline))
-                .hint("make one with: evl freeze RUN --name NAME")
-        };
-        let frozen = context.session().ledger()?.baseline(&self.baseline)?.ok_or_else(unknown)?;
-        let (mut writer, disclosure) =
-            (context.session().writer()?, Disclosure { release: self.release, scores_only: self.scores_only });
-        let bundled = crate::progress::while_reading("bundling", None, || {
-            write_bundle(&mut writer, &frozen, disclosure, self.seed, &self.output)
-        })?;
-        context.print(&bundled, |screen, bundled| {
-            screen.line(format!(
-                "Wrote {}, with {} and a report.",
-                self.output.display(),
-                count(bundled.records, "record")
-            ));
-            let withheld: Vec<_> = bundled.withheld.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-            screen.field("withheld", if withheld.is_empty() { "nothing".into() } else { withheld.join(", ") });
-            screen.field(
-                "attempts",
-                format!(
-                    "it says that the ledger holds {} of the same identity",
-                    count(bundled.other_attempts, "other")
-                ),
-            );
-            screen.line("Give your public key by another way than the bundle. With it, anyone can run:");
-            screen.verbatim(format!(
-                "evl verify {} --trust {}",
-                quoted(&self.output.display().to_string()),
-                quoted(&bundled.signer)
-            ));
-        })
+        let options = BundleOptions { release: self.release, scores_only: self.scores_only, seed: self.seed };
+        let bundled = context.workspace.bundle(&self.baseline, &self.output, &options)?;
+        context.print(&bundled, |screen, bundled| draw(screen, bundled, &self.output))
     }
+}
+
+fn draw(screen: &mut Screen, bundled: &Bundled, path: &Path) {
+    let path = path.display().to_string();
+    screen.line(format!("Wrote {path}, with {} and a report.", count(bundled.records, "record")));
+    let withheld: Vec<_> = bundled.withheld.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    screen.field("withheld", if withheld.is_empty() { "nothing".into() } else { withheld.join(", ") });
+    let mut disclosed = format!("{} of the same model and tasks", count(bundled.related.len(), "other run"));
+    if !bundled.related.is_empty() {
+        let names = bundled.related.iter().map(|run| run.name.clone().unwrap_or_else(|| run.id.short()));
+        disclosed += &format!(": {}", some_of(names));
+    }
+    if bundled.unreadable_runs > 0 {
+        disclosed += &format!("; and that {} could not be read", count(bundled.unreadable_runs, "run"));
+    }
+    screen.field("discloses", disclosed);
+    screen.line("Give your public key by another way than the bundle. With it, anyone can run:");
+    screen.verbatim(format!("evl verify {} --trust {}", quoted(&path), quoted(&bundled.signer)));
 }
 
 /// Have an RFC 3161 authority time-stamp the ledger
@@ -77,15 +63,8 @@ pub struct Anchor {
 
 impl Anchor {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (roots, mut writer) = (self.tsa_root.as_deref().map(read_roots).transpose()?, context.session().writer()?);
-        writer.require_role_for(Kind::ANCHOR)?;
-        let size = writer.ledger().size();
-        let (anchor, time) = anchor::stamp(writer.ledger().checkpoint(), &self.tsa, roots.as_ref())?;
-        let record = writer.commit(&[Draft::control(Kind::ANCHOR, &anchor)])?.start;
-        context.print_done(record, format!("The authority dates the first {} {time}", count(size, "record")))
+        let anchored = context.workspace.anchor(&self.tsa, self.tsa_root.as_deref())?;
+        let records = count(anchored.size, "record");
+        context.print_done(anchored.record, format!("The authority dates the first {records} {}", anchored.time))
     }
-}
-
-pub fn read_roots(path: &Path) -> Result<Roots> {
-    Roots::parse(&read_text(path)?).at(path.display())
 }

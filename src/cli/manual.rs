@@ -2,7 +2,7 @@
 
 use super::context::{Context, Done};
 use super::screen::{self, ignore_closed_pipe};
-use super::{Exit, diagnose, freeze, gate, import, log, prove, trust};
+use super::{Exit, diagnose, freeze, gate, log};
 use crate::error::{At, Result};
 use crate::{audit, evidence, ledger, privacy, publish, workspace};
 use clap::builder::PossibleValuesParser;
@@ -98,25 +98,25 @@ const SCHEMAS: &[Entry] = &[
     ("isolate", of::<crate::Isolation>),
     ("run", of::<audit::Check>),
     ("cost", of::<crate::Cost>),
-    ("verify", of::<ledger::Verification>),
+    ("verify", of::<crate::verify::Verification>),
     ("show", of::<workspace::ShownRun>),
     ("show-case", of::<workspace::ShownCase>),
     ("show-record", of::<workspace::ShownRecord>),
     ("log", of::<log::Logged>),
-    ("prove", of::<prove::Proof>),
-    ("checkpoint", of::<prove::Latest>),
+    ("prove", of::<workspace::Proof>),
+    ("checkpoint", of::<workspace::Latest>),
     ("label", of::<workspace::Labelled>),
     ("erase", of::<workspace::Erasures>),
     ("freeze", of::<freeze::Frozen>),
     ("report", of::<publish::Report>),
     ("bundle", of::<publish::Bundled>),
-    ("init", of::<import::Made>),
-    ("import", of::<import::Imported>),
-    ("append", of::<import::Imported>),
+    ("init", of::<workspace::Made>),
+    ("import", of::<workspace::Imported>),
+    ("append", of::<workspace::Imported>),
     ("runs", of::<workspace::RunList>),
     ("key-show", of::<workspace::ShownKey>),
     ("key-list", of::<workspace::KeyList>),
-    ("trust", of::<trust::Trusted>),
+    ("trust", of::<workspace::Trusted>),
     ("policy-list", of::<workspace::PolicyList>),
     ("mirror", of::<ledger::Mirrored>),
     ("written", of::<workspace::Written>),

@@ -1,8 +1,6 @@
 use super::Exit;
 use super::context::Context;
 use crate::error::Result;
-use crate::ledger::mirror;
-use crate::store::Location;
 use crate::words::count;
 use std::path::PathBuf;
 
@@ -17,9 +15,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mirrored = crate::progress::while_reading("copying", None, || {
-            mirror(&Location::new(&self.from), &Location::new(&self.to), &context.workspace.home)
-        })?;
+        let mirrored = context.workspace.mirror(&self.from, &self.to)?;
         context.print(&mirrored, |screen, done| {
             let copied =
                 [count(done.commits, "commit"), count(done.records, "record"), count(done.erasures, "erasure")]

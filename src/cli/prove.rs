@@ -1,11 +1,8 @@
 use super::Exit;
-use super::context::{Context, write_file};
+use super::context::Context;
+use super::screen::Screen;
 use crate::error::{Error, Result};
-use crate::evidence::Run;
-use crate::ledger::Key;
-use crate::proof::{Kind, Receipt};
-use schemars::JsonSchema;
-use serde::Serialize;
+use crate::workspace::ProofOf;
 use std::path::PathBuf;
 
 /// Print one record's offline proof
@@ -26,52 +23,25 @@ pub struct Arguments {
     body: Option<PathBuf>,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Proof {
-    index: u64,
-    author: String,
-    /// In the form of c2sp.org/tlog-proof.
-    proof: String,
-}
-
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let index = match &self.case {
-            Some(case) => self.record_of(context, case)?,
-            None => self.target.parse().map_err(|_| {
-                Error::input(format!("`{}` is not a record's index", self.target)).hint("for a run, add --case ID")
-            })?,
+        let record = match (self.case, self.target.parse()) {
+            (Some(case), _) => ProofOf::Case { run: self.target, task: self.task, case },
+            (None, Ok(index)) => ProofOf::Record(index),
+            (None, Err(_)) => {
+                let problem = Error::input(format!("`{}` is not a record's index", self.target));
+                return Err(problem.hint("for a run, add --case ID"));
+            }
         };
-        let ledger = context.session().ledger()?;
-        let receipt = Receipt::new(&ledger.commit_holding(index)?, index)?;
-        if let Some(path) = &self.body {
-            write_file(
-                path,
-                ledger
-                    .record(index)?
-                    .body
-                    .map_err(|why| Error::unestablished(format!("the body of record {index} is {}", why.name())))?,
-            )?;
-        }
-        let proof = Proof {
-            index,
-            author: ledger.authority().member(receipt.entry.author)?.key.to_string(),
-            proof: receipt.to_string(),
-        };
-        context.print(&proof, |screen, proof| proof.proof.lines().for_each(|line| screen.verbatim(line)))
+        let proof = context.workspace.prove(&record, self.body.as_deref())?;
+        context.print(&proof, |screen, proof| draw_note(screen, &proof.proof))
     }
+}
 
-    fn record_of(&self, context: &Context, id: &str) -> Result<u64> {
-        let stored = context.session().resolve_stored(&self.target)?;
-        let run = Run::read(&stored, crate::evidence::KeepText::Nothing)?;
-        let (task, case) = run.find_case(self.task.as_deref(), id)?;
-        let number = stored.numbering()?.map(|numbering| numbering.case(task, &case.id));
-        let entries =
-            stored.ledger.entries(Key::Run(stored.id), &|entry| entry.subject.is_some() && entry.subject == number)?;
-        let entry = entries.iter().find(|entry| entry.kind == Kind::RESPONSE).or(entries.first());
-        entry
-            .map(|entry| entry.index)
-            .ok_or_else(|| Error::unestablished("the case's records can no longer be told apart"))
+/// A signed note must reach the reader unwrapped.
+fn draw_note(screen: &mut Screen, note: &str) {
+    for line in note.lines() {
+        screen.verbatim(line);
     }
 }
 
@@ -81,24 +51,8 @@ impl Arguments {
 #[derive(clap::Args)]
 pub struct Checkpoint {}
 
-#[derive(Serialize, JsonSchema)]
-pub struct Latest {
-    origin: String,
-    size: u64,
-    root: crate::evidence::Digest,
-    /// In the form of c2sp.org/tlog-checkpoint.
-    checkpoint: String,
-}
-
 impl Checkpoint {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let latest = context.session().ledger()?.checkpoint();
-        let latest = Latest {
-            origin: latest.origin.clone(),
-            size: latest.size,
-            root: crate::evidence::Digest(latest.root),
-            checkpoint: latest.as_str().into(),
-        };
-        context.print(&latest, |screen, latest| latest.checkpoint.lines().for_each(|line| screen.verbatim(line)))
+        context.print(&context.workspace.checkpoint()?, |screen, latest| draw_note(screen, &latest.checkpoint))
     }
 }

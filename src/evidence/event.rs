@@ -1,5 +1,6 @@
 //! Events: the one form in which evidence moves between harness files, ledgers and bundles.
 
+use super::json::Nesting;
 use super::{Call, Grade, Label, Manifest, Profile, Response, Status, Summary, json};
 use crate::error::{Error, Result};
 use memchr::memmem::Finder;
@@ -119,18 +120,27 @@ pub trait Source: Send + Sync {
 impl Event {
     /// Parses one line into the name of its run, if it gives one, and the event.
     pub fn parse(line: &[u8]) -> Result<(Option<String>, Self)> {
-        let Envelope { kind, run } = Envelope::of(line)?;
+        Self::parse_within(line, Nesting::OfInput)
+    }
+
+    /// Parses the content of a record.
+    pub fn parse_stored(line: &[u8]) -> Result<Self> {
+        Ok(Self::parse_within(line, Nesting::OfRecord)?.1)
+    }
+
+    fn parse_within(line: &[u8], nesting: Nesting) -> Result<(Option<String>, Self)> {
+        let Envelope { kind, run } = Envelope::of(line, nesting)?;
         let event = match kind.as_deref() {
             Some("manifest") => {
-                let mut manifest: Manifest = json::parse(line)?;
+                let mut manifest: Manifest = json::parse_within(line, nesting)?;
                 manifest.other.retain(|key, _| key != "kind" && key != "run");
                 Self::Manifest(Box::new(manifest))
             }
-            Some("call") => Self::Call(json::parse(line)?),
-            Some("response") => Self::Response(json::parse(line)?),
-            Some("grade") => Self::Grade(json::parse(line)?),
-            Some("label") => Self::Label(json::parse(line)?),
-            Some("summary") => Self::Summary(json::parse(line)?),
+            Some("call") => Self::Call(json::parse_within(line, nesting)?),
+            Some("response") => Self::Response(json::parse_within(line, nesting)?),
+            Some("grade") => Self::Grade(json::parse_within(line, nesting)?),
+            Some("label") => Self::Label(json::parse_within(line, nesting)?),
+            Some("summary") => Self::Summary(json::parse_within(line, nesting)?),
             Some("close") => json::parse::<serde::de::IgnoredAny>(line).map(|_| Self::Close)?,
             other => {
                 let problem = other.map_or("the event has no `kind`".into(), |kind| format!("unknown kind `{kind}`"));
@@ -144,7 +154,7 @@ impl Event {
 
     /// The name of the run that a line belongs to, without parsing the rest.
     pub fn run_of(line: &[u8]) -> Result<Option<String>> {
-        Ok(Envelope::of(line)?.run)
+        Ok(Envelope::of(line, Nesting::OfInput)?.run)
     }
 
     /// The event as one line of JSON, without a newline.
@@ -185,8 +195,8 @@ struct Envelope {
 
 impl Envelope {
     /// The whole line is parsed only if the quick scan fails, to get a clear error.
-    fn of(line: &[u8]) -> Result<Self> {
-        Self::scan(line).or_else(|_| json::parse(line))
+    fn of(line: &[u8], nesting: Nesting) -> Result<Self> {
+        Self::scan(line).or_else(|_| json::parse_within(line, nesting))
     }
 
     /// The keys usually come first, so this seldom reads far.

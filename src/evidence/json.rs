@@ -13,10 +13,27 @@ use std::sync::LazyLock;
 /// The members of a JSON object.
 pub type Fields = std::collections::BTreeMap<String, Value>;
 
-/// Parses one JSON value into `T`. Nesting beyond 200 levels is refused.
+/// How deep JSON may nest.
+#[derive(Debug, Clone, Copy)]
+pub enum Nesting {
+    /// 200 levels, for whatever comes from outside.
+    OfInput,
+    /// A record wraps values that came in at that limit in a few levels of its own, and must still be readable.
+    OfRecord,
+}
+
+/// Parses one JSON value that came from outside into `T`.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    parse_within(bytes, Nesting::OfInput)
+}
+
+pub fn parse_within<T: DeserializeOwned>(bytes: &[u8], nesting: Nesting) -> Result<T> {
+    let levels = match nesting {
+        Nesting::OfInput => 200,
+        Nesting::OfRecord => 240,
+    };
     let bytes = spell_out_lone_surrogates(bytes);
-    let mut deserializer = JiterDeserializer::new(&bytes).with_allow_inf_nan().with_recursion_limit(200);
+    let mut deserializer = JiterDeserializer::new(&bytes).with_allow_inf_nan().with_recursion_limit(levels);
     T::deserialize(&mut deserializer)
         .and_then(|parsed| deserializer.finish().map(|()| parsed))
         .map_err(|error| malformed(error.description(&bytes), &bytes))

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
 
 const PLANNED: &str = "planned";
+const STARTED: &str = "started";
 
 /// What holds for one task only.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +35,10 @@ pub struct Manifest {
     /// Written among the settings, as `task.planned`.
     #[serde(skip)]
     pub plan: Plan,
+    /// When the run began, by the harness's own clock, as in `2026-03-01T09:30:00Z`. It is no part of any identity.
+    #[serde(skip_deserializing, skip_serializing_if = "is_default")]
+    #[schemars(!skip_deserializing, with = "Option<String>")]
+    pub started: Option<jiff::Timestamp>,
     /// Settings that differ by task.
     #[serde(skip_serializing_if = "is_default")]
     pub tasks: BTreeMap<String, TaskSpec>,
@@ -120,6 +125,7 @@ impl Manifest {
     pub fn merge(&mut self, later: Self) -> Vec<String> {
         let mut replaced = self.settings.overlay(later.settings);
         self.plan.extend(later.plan);
+        self.started = self.started.or(later.started);
         for (name, spec) in later.tasks {
             let ours = self.tasks.entry(name).or_default();
             replaced.extend(ours.settings.overlay(spec.settings));
@@ -162,6 +168,11 @@ impl<'de> Deserialize<'de> for Manifest {
         if let Some(written) = manifest.settings.task.remove(PLANNED) {
             let problem = r#"`task.planned` must give each task's cases, as in {"planned":{"sums":20}}"#;
             manifest.plan = written.known().and_then(Plan::read).ok_or_else(|| serde::de::Error::custom(problem))?;
+        }
+        // Any other value under this key is the user's own, and is kept among the unknown keys.
+        manifest.started = manifest.other.get(STARTED).and_then(|written| written.as_str()?.parse().ok());
+        if manifest.started.is_some() {
+            manifest.other.remove(STARTED);
         }
         Ok(manifest)
     }

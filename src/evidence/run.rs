@@ -88,6 +88,21 @@ impl Run {
         self.profile.settings(&self.manifest, task)
     }
 
+    /// Each value that a field of the model layer has anywhere in the run, whether declared or seen in a call.
+    pub(crate) fn model_settings(&self, field: &str) -> Vec<Setting> {
+        let path = format!("model.{field}");
+        let of_tasks = self.manifest.tasks.values().map(|task| &task.settings);
+        let declared = of_tasks.chain([&self.manifest.settings]).filter_map(|settings| settings.model.get(field));
+        let seen = self.profile.tasks.values().filter_map(|task| task.observed.get(&path)).flatten();
+        let mut values = BTreeMap::new();
+        for value in declared.chain(seen) {
+            if matches!(value, Setting::Known(_) | Setting::Concealed(_)) {
+                values.entry(value.digest()).or_insert(value);
+            }
+        }
+        values.into_values().cloned().collect()
+    }
+
     /// The fields, as `layer.field`, that the run says it could not observe.
     pub(crate) fn unobservable(&self) -> BTreeSet<String> {
         let mut found = BTreeSet::new();

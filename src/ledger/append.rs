@@ -1,31 +1,19 @@
-//! Opening, filling and closing runs: from a stream of events, or from a source that can be read again.
+//! Sends events to their runs: from a stream that may name several, or from a source that can be read again.
 
-use super::intake::{Group, OpenRun};
-use super::runs::{Numbering, require_name};
-use super::{Draft, Home, PolicyChoice, Writer, name_number};
+use super::run_writer::{RunWriter, Start, WantedPolicy, closed, open_run};
+use super::runs::require_name;
+use super::{AppendSummary, Home, PolicyChoice, Writer};
 use crate::error::{Error, Result};
-use crate::evidence::{Detail, Event, Identity, Item, Profile, Run, RunHeader, RunOrigin, Source};
-use crate::privacy::Policy;
-use crate::proof::{Kind, RECORDS_MAX, RunId};
+use crate::evidence::{Detail, Event, Item, RunHeader, RunOrigin, Source};
+use crate::proof::{Kind, RunId};
 use crate::store::Location;
-use schemars::JsonSchema;
-use serde::Serialize;
+use indexmap::IndexMap;
 use std::collections::HashMap;
+use std::sync::mpsc::{Receiver, sync_channel};
 
-/// What became of a run that was to be kept.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct AppendSummary {
-    pub id: RunId,
-    pub name: String,
-    pub format: String,
-    pub policy: String,
-    /// How many of its records this command added: none if the ledger already had the run.
-    pub added: u64,
-    pub records: u64,
-    pub closed: bool,
-    /// How many records had a secret or a masked value removed.
-    pub redacted: u64,
-}
+/// Nothing of a log is written until this much of it has been read, so that a small bad one leaves no trace.
+const FIRST_BATCH_BYTES: usize = 8 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 
 /// What to do if a new run's name is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,371 +33,141 @@ impl Naming {
 
 /// Adds runs to a ledger. The ledger and a key are made at the first write, so bad input leaves nothing behind.
 pub struct Appender {
+    writer: LazyWriter,
+    policy: WantedPolicy,
+    /// By name.
+    open: HashMap<String, RunWriter>,
+    /// The name of the run whose last batch may not be durable yet.
+    unflushed: Option<String>,
+    /// In order of first use.
+    summaries: IndexMap<RunId, AppendSummary>,
+}
+
+struct LazyWriter {
     location: Location,
     home: Home,
-    choice: PolicyChoice,
-    policy: Policy,
-    writer: Option<Writer>,
-    open: HashMap<String, OpenRun>,
-    /// In order of first use.
-    kept: Vec<AppendSummary>,
-    places: HashMap<RunId, usize>,
-    /// What [`Self::start_items`] prepared and has yet to commit.
-    started: Option<Ready>,
+    opened: Option<Writer>,
 }
 
-/// Records of one run that only wait to be committed.
-struct Ready {
-    id: RunId,
-    name: String,
-    groups: Vec<Group>,
-}
-
-impl Ready {
-    fn new(intake: &mut OpenRun, items: Vec<Item>) -> Result<Self> {
-        Ok(Self { groups: intake.prepare(items)?, id: intake.id, name: intake.name.clone() })
+impl LazyWriter {
+    fn get(&mut self) -> Result<&mut Writer> {
+        if self.opened.is_none() {
+            self.opened = Some(Writer::open_at(&self.location, &self.home, None)?);
+        }
+        Ok(self.opened.as_mut().expect("it was just opened"))
     }
+}
+
+/// The events of a batch that are for one run, and their places in the batch.
+#[derive(Default)]
+struct RunBatch {
+    items: Vec<Item>,
+    places: Vec<usize>,
 }
 
 impl Appender {
     pub(crate) fn new(location: &Location, home: &Home, choice: PolicyChoice) -> Result<Self> {
-        let (policy, location, home) = (choice.resolve(home)?, location.clone(), home.clone());
         Ok(Self {
-            location,
-            home,
-            choice,
-            policy,
-            writer: None,
+            writer: LazyWriter { location: location.clone(), home: home.clone(), opened: None },
+            policy: WantedPolicy { policy: choice.resolve(home)?, is_explicit: choice.policy.is_some() },
             open: HashMap::new(),
-            kept: Vec::new(),
-            places: HashMap::new(),
-            started: None,
+            unflushed: None,
+            summaries: IndexMap::new(),
         })
     }
 
     #[cfg(test)]
     pub(super) fn over(writer: Writer) -> Self {
-        let home = writer.ledger.home.clone();
-        Self {
-            writer: Some(writer),
-            ..Self::new(&Location::Folder("".into()), &home, PolicyChoice::default()).unwrap()
-        }
+        let mut appender = Self::new(&Location::Folder("".into()), &writer.ledger.home, Default::default()).unwrap();
+        appender.writer.opened = Some(writer);
+        appender
     }
 
     pub(crate) fn writer(&mut self) -> Result<&mut Writer> {
-        if self.writer.is_none() {
-            self.writer = Some(Writer::open_at(&self.location, &self.home, None)?);
-        }
-        Ok(self.writer.as_mut().expect("just opened"))
+        self.writer.get()
     }
 
     /// The writer, if anything has needed it.
     pub(crate) fn opened(&self) -> Option<&Writer> {
-        self.writer.as_ref()
+        self.writer.opened.as_ref()
     }
 
     /// The runs that were touched so far.
-    pub(crate) fn summaries(&self) -> &[AppendSummary] {
-        &self.kept
+    pub(crate) fn summaries(&self) -> Vec<AppendSummary> {
+        self.summaries.values().cloned().collect()
+    }
+
+    /// Opens a run for [`Self::append`], or takes up the one with this id. Returns the name that it has.
+    pub(crate) fn begin(&mut self, id: RunId, header: RunHeader, naming: Naming) -> Result<String> {
+        let summary = self.open_summary(id, &header, naming)?;
+        self.start_writing(summary, Start::AtEnd)
     }
 
     /// Appends events to the runs that they name, and returns once all are durable, with the index of each.
     pub(crate) fn append(&mut self, events: Vec<(String, Item)>) -> Result<Vec<u64>> {
-        let (mut by_run, mut places, count) =
-            (Vec::<(String, Vec<usize>, Vec<Item>)>::new(), HashMap::new(), events.len());
-        for (at, (name, item)) in events.into_iter().enumerate() {
-            let place = match by_run.last() {
-                Some((last, ..)) if *last == name => by_run.len() - 1,
-                _ => *places.entry(name.clone()).or_insert(by_run.len()),
-            };
-            if place == by_run.len() {
-                by_run.push((name, Vec::new(), Vec::new()));
-            }
-            by_run[place].1.push(at);
-            by_run[place].2.push(item);
-        }
-        for (name, _, items) in &by_run {
+        self.flush()?;
+        let mut indexes = vec![0; events.len()];
+        let batches = by_run(events);
+        // One event that would be refused keeps out all that came with it.
+        for (name, batch) in &batches {
             require_name(name)?;
-            require_nothing_after_close(name, items, false)?;
+            require_only_labels(name, after_close(&batch.items))?;
         }
-        for (name, _, items) in &by_run {
-            self.admit(name, items)?;
+        for (name, batch) in &batches {
+            self.admit(name, &batch.items)?;
         }
-        let mut indexes = vec![0; count];
-        for (name, places, items) in by_run {
-            let close = items.iter().position(|item| item.event == Event::Close);
-            let mut intake = self.open.remove(&name).expect("admitted above");
-            let added = Ready::new(&mut intake, items).and_then(|ready| self.add(ready, false)).and_then(|mut own| {
-                close.into_iter().try_for_each(|at| self.close(&mut intake).map(|index| own[at] = index)).map(|()| own)
-            });
-            self.open.extend(close.is_none().then_some((name, intake)));
-            places.into_iter().zip(added?).for_each(|(place, index)| indexes[place] = index);
+        for (name, RunBatch { items, places }) in batches {
+            let close = items.iter().position(is_close);
+            let mut own = self.with_run(&name, |run, writer| {
+                run.push(writer, items)?;
+                run.flush(writer)
+            })?;
+            if let Some(place) = close {
+                own[place] = self.close(&name)?;
+            }
+            for (place, index) in places.into_iter().zip(own) {
+                indexes[place] = index;
+            }
         }
         Ok(indexes)
-    }
-
-    /// As [`Self::append`], except that the events may not be durable until the next call, or until
-    /// [`Self::finish_items`]. Calls `earlier_are_durable` once that is true of all the events before these.
-    pub(crate) fn start_items(
-        &mut self,
-        events: Vec<(String, Item)>,
-        earlier_are_durable: impl FnOnce(),
-    ) -> Result<()> {
-        let is_plain = |(name, item): &(String, Item)| {
-            *name == events[0].0 && !matches!(item.event, Event::Label(_) | Event::Close)
-        };
-        let only_run = events.first().filter(|_| events.iter().all(is_plain));
-        let Some((name, mut intake)) = only_run.and_then(|(name, _)| self.open.remove_entry(name)) else {
-            self.finish_items()?;
-            earlier_are_durable();
-            return self.append(events).map(drop);
-        };
-        let (earlier, items) = (self.started.take(), events.into_iter().map(|(_, item)| item).collect());
-        let next = self.add_while_preparing(earlier, false, &mut intake, items);
-        self.open.insert(name, intake);
-        self.started = Some(next.inspect(|_| earlier_are_durable())??);
-        Ok(())
-    }
-
-    pub(crate) fn finish_items(&mut self) -> Result<()> {
-        self.started.take().map_or(Ok(()), |ready| self.add(ready, false).map(drop))
-    }
-
-    /// A commit is one thread's work and then a wait for the disk, so the other cores prepare the next meanwhile.
-    /// The outer result is that of the commit.
-    fn add_while_preparing(
-        &mut self,
-        earlier: Option<Ready>,
-        skip_known: bool,
-        intake: &mut OpenRun,
-        items: Vec<Item>,
-    ) -> Result<Result<Ready>> {
-        let Some(earlier) = earlier else { return Ok(Ready::new(intake, items)) };
-        std::thread::scope(|scope| {
-            let next = scope.spawn(|| Ready::new(intake, items));
-            self.add(earlier, skip_known)?;
-            Ok(next.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
     }
 
     /// Appends events to a run that is already in the ledger.
     pub(crate) fn append_to(&mut self, id: RunId, items: Vec<Item>) -> Result<()> {
         let run = self.writer()?.ledger.run(id)?.ok_or_else(|| Error::input(format!("the ledger has no run {id}")))?;
         let name = run.opening.name;
-        self.append(items.into_iter().map(|item| (name.clone(), item)).collect()).map(drop)
+        self.append(items.into_iter().map(|item| (name.clone(), item)).collect())?;
+        Ok(())
     }
 
-    /// Finds or opens the run that `items` are for, and refuses them if it cannot take them.
-    fn admit(&mut self, name: &str, items: &[Item]) -> Result<()> {
-        let has_label = items.iter().any(|item| matches!(item.event, Event::Label(_)));
-        self.writer()?.require_role_for(if has_label { Kind::LABEL } else { Kind::RUN })?;
-        if !self.open.contains_key(name) {
-            let ledger = self.writer()?.ledger();
-            let known = ledger.run_named(name)?.map(|run| run.id);
-            if known.is_none() && items.iter().all(|item| matches!(item.event, Event::Label(_) | Event::Close)) {
-                return Err(Error::input(format!("the ledger has no run `{name}` to label or close"))
-                    .hint("`evl runs` lists them"));
-            }
-            let id = known.unwrap_or_else(|| RunId::derived([&ledger.checkpoint().origin, name]));
-            self.begin(id, RunHeader::new(name, RunOrigin::Appended, "events"), Naming::Exact)?;
+    /// As [`Self::append`], except that the events may not be durable until the next push or flush. Once it has
+    /// succeeded, all the events before these are.
+    pub(crate) fn push(&mut self, events: Vec<(String, Item)>) -> Result<()> {
+        let name = events.first().map(|(name, _)| name.clone()).unwrap_or_default();
+        // Only more results for one open run can wait. Anything else needs the ledger to be asked first.
+        let can_wait = |(own, item): &(String, Item)| *own == name && !is_label(item) && !is_close(item);
+        if self.open.get(&name).is_none_or(|run| run.summary.closed) || !events.iter().all(can_wait) {
+            self.append(events)?;
+            return Ok(());
         }
-        let is_closed = self
-            .open
-            .get(name)
-            .map(|intake| intake.id)
-            .zip(self.writer.as_ref())
-            .is_some_and(|(id, writer)| writer.tallies[&id].is_closed);
-        require_nothing_after_close(name, items, is_closed)
+        if self.unflushed.as_ref() != Some(&name) {
+            self.flush()?;
+        }
+        self.unflushed = Some(name.clone());
+        self.with_run(&name, |run, writer| run.push(writer, events.into_iter().map(|(_, item)| item).collect()))
     }
 
-    /// Opens a run for [`Self::append`], or takes up the one with this id. Returns its name, which with
-    /// `naming` is made unique by a piece of the id.
-    pub(crate) fn begin(&mut self, id: RunId, opening: RunHeader, naming: Naming) -> Result<String> {
-        let intake = self.open_run(id, opening, naming)?;
-        let name = intake.name.clone();
-        self.open.insert(name.clone(), intake);
-        Ok(name)
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        if let Some(name) = self.unflushed.clone() {
+            self.with_run(&name, RunWriter::flush)?;
+            self.unflushed = None;
+        }
+        Ok(())
     }
 
-    fn open_run(&mut self, id: RunId, opening: RunHeader, naming: Naming) -> Result<OpenRun> {
-        require_name(&opening.name)?;
-        let (wanted, is_explicit) = (self.policy.clone(), self.choice.policy.is_some());
-        let writer = self.writer()?;
-        writer.require_role_for(Kind::RUN)?;
-        writer.follow(id)?;
-        let mut added = 0;
-        if writer.tallies[&id].count == 0 {
-            // A replay holds its parent's text, so it is kept as its parent is.
-            let parents = opening.parents.iter().filter_map(|parent| writer.ledger.run(*parent).transpose());
-            let inherited = parents.map(|parent| parent?.policy_index()).next().filter(|_| !is_explicit).transpose()?;
-            unique_name(&writer.ledger, id, &opening.name, naming)?;
-            let policy = match inherited {
-                Some(index) => writer.policy_at(index)?,
-                None => writer.adopt_policy(&wanted)?,
-            };
-            let range = writer.commit_with(|turn| {
-                if turn.tallies[&id].count > 0 {
-                    return Ok(Vec::new().into());
-                }
-                let name = unique_name(turn.ledger, id, &opening.name, naming)?;
-                let subject = Some(name_number(&name));
-                let first = policy.json(Kind::RUN, &RunHeader { name, ..opening.clone() })?.about(Some(id), subject);
-                Ok(vec![first, policy.json(Kind::NUMBERING, &Numbering { key: rand::random() })?.about(Some(id), None)]
-                    .into())
-            })?;
-            added = range.end - range.start;
-        }
-        let run =
-            writer.ledger.run(id)?.ok_or_else(|| Error::failed(format!("run {id} has records but no opening")))?;
-        let (stored, index, numbering) = (run.opening.clone(), run.policy_index()?, run.numbering()?);
-        let policy = writer.ledger.policy(index)?;
-        if is_explicit
-            && (policy.text != wanted.text
-                || !wanted.recipients.iter().all(|recipient| policy.recipients.contains(recipient)))
-        {
-            return Err(Error::input(format!(
-                "run {} is already in the ledger under the policy `{}`, which cannot be changed",
-                stored.name, policy.name
-            ))
-            .hint("erase it and use another ledger, or leave out --policy"));
-        }
-        let tally = &writer.tallies[&id];
-        let kept = AppendSummary {
-            id,
-            name: stored.name.clone(),
-            format: stored.format,
-            policy: policy.name,
-            added,
-            records: tally.count,
-            closed: tally.is_closed,
-            redacted: 0,
-        };
-        // A closed run that is only being imported again must not cost a data key.
-        let policy = if tally.is_closed && opening.how == RunOrigin::Imported {
-            writer.policy_to_read(index)?
-        } else {
-            writer.policy_at(index)?
-        };
-        let numbering =
-            numbering.or((opening.how == RunOrigin::Imported && kept.closed).then_some(Numbering { key: [0; 16] }));
-        let numbering =
-            numbering.ok_or_else(|| Error::input(format!("run {} was erased, and takes nothing more", stored.name)))?;
-        if !self.places.contains_key(&id) {
-            self.places.insert(id, self.kept.len());
-            self.kept.push(kept);
-        }
-        Ok(OpenRun {
-            id,
-            name: stored.name,
-            policy,
-            numbering,
-            position: 2,
-            manifest: Default::default(),
-            profiler: Default::default(),
-        })
-    }
-
-    /// Commits events, and returns the index of each. With `skip_known`, those that the ledger has are passed over.
-    fn add(&mut self, Ready { id, name, groups }: Ready, skip_known: bool) -> Result<Vec<u64>> {
-        let mut groups = groups.into_iter().peekable();
-        let mut indexes = Vec::with_capacity(groups.len());
-        while groups.peek().is_some() {
-            let (mut drafts, mut starts) = (Vec::<Draft>::new(), Vec::new());
-            while let Some(Group { position, drafts: more }) =
-                groups.next_if(|_| drafts.len() + Group::DRAFTS_MAX <= RECORDS_MAX)
-            {
-                starts.push((position, drafts.len()));
-                drafts.extend(more);
-            }
-            let (writer, mut skipped) = (self.writer()?, 0);
-            let range = writer.commit_with(|turn| {
-                let tally = &turn.tallies[&id];
-                let first_new =
-                    starts.iter().find(|(position, _)| !skip_known || (*position >= tally.count && !tally.is_closed));
-                skipped = first_new.map_or(drafts.len(), |(_, start)| *start);
-                match tally.is_closed && drafts[skipped..].iter().any(|draft| draft.kind.is_part_of_run()) {
-                    true => Err(closed(&name)),
-                    false => Ok(drafts[skipped..].into()),
-                }
-            })?;
-            indexes.extend(starts.iter().map(|(_, start)| {
-                (range.start + start.saturating_sub(skipped) as u64).min(range.end.saturating_sub(1))
-            }));
-            self.count(
-                id,
-                range.end - range.start,
-                drafts[skipped..].iter().filter(|draft| draft.redacted).count() as u64,
-            );
-        }
-        Ok(indexes)
-    }
-
-    fn count(&mut self, id: RunId, added: u64, redacted: u64) {
-        if let Some((&place, writer)) = self.places.get(&id).zip(self.writer.as_ref()) {
-            let (kept, tally) = (&mut self.kept[place], &writer.tallies[&id]);
-            (kept.added, kept.redacted, kept.records, kept.closed) =
-                (kept.added + added, kept.redacted + redacted, tally.count, tally.is_closed);
-        }
-    }
-
-    /// Appends the run's profile, then its closing record. Returns the index of the last record.
-    fn close(&mut self, intake: &mut OpenRun) -> Result<u64> {
-        let (id, writer) = (intake.id, self.writer()?);
-        let mut own = Some((
-            intake.position,
-            std::mem::take(&mut intake.profiler).finish(),
-            std::mem::take(&mut intake.manifest),
-        ));
-        let draft = |profile: Profile, manifest| {
-            let subject = Identity::new(&manifest, &profile).evaluation.number();
-            Ok::<_, Error>(vec![
-                intake.policy.json(Kind::PROFILE, &profile.concealed())?.about(Some(id), Some(subject)),
-            ])
-        };
-        let mut added = 0;
-        while !writer.tallies[&id].is_closed {
-            // Where other processes added to the run, what this one saw is not the whole of it.
-            let count = writer.tallies[&id].count;
-            let profile = match own.take().filter(|(seen, ..)| *seen == count) {
-                Some((_, profile, manifest)) => draft(profile, manifest)?,
-                None if !writer
-                    .ledger
-                    .entries(super::Key::Run(id), &|entry| entry.kind == Kind::PROFILE)?
-                    .is_empty() =>
-                {
-                    Vec::new()
-                }
-                None => {
-                    let run = writer
-                        .ledger
-                        .run(id)?
-                        .map(|run| Run::read(&run, crate::evidence::KeepText::Nothing))
-                        .transpose()?
-                        .unwrap_or_default();
-                    let is_whole = run.absent_header.is_none()
-                        && run.absent_cases.is_empty()
-                        && run.all_cases().all(|(_, case)| case.absence.is_none());
-                    if is_whole { draft(run.profile, run.manifest)? } else { Vec::new() }
-                }
-            };
-            let is_unchanged =
-                |turn: &super::writer::Turn, count| turn.tallies[&id].count == count && !turn.tallies[&id].is_closed;
-            added += writer
-                .commit_with(|turn| {
-                    Ok(if is_unchanged(&turn, count) { profile[..].into() } else { Vec::new().into() })
-                })?
-                .count() as u64;
-            let close = |turn: &super::writer::Turn| {
-                Draft::control(Kind::CLOSE, &turn.tallies[&id].close()).about(Some(id), None)
-            };
-            let count = count + profile.len() as u64;
-            added += writer
-                .commit_with(|turn| Ok(Vec::from_iter(is_unchanged(&turn, count).then(|| close(&turn))).into()))?
-                .count() as u64;
-        }
-        let last = writer.ledger.size() - 1;
-        self.count(id, added, 0);
-        Ok(last)
+    /// After a push has failed: whether all the events before it are durable nonetheless.
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.unflushed.as_ref().is_none_or(|name| self.open[name].is_flushed())
     }
 
     /// Keeps a whole run. Doing so again adds nothing, and finishes one that was interrupted.
@@ -417,99 +175,178 @@ impl Appender {
         &mut self,
         source: &dyn Source,
         id: RunId,
-        opening: RunHeader,
+        header: RunHeader,
         naming: Naming,
     ) -> Result<AppendSummary> {
-        let mut taken = None;
+        let mut import = Import { id, header, naming, name: None };
         let outcome = std::thread::scope(|scope| {
-            let (sender, batches) = std::sync::mpsc::sync_channel(1);
-            let reader = scope.spawn(move || {
-                source.stream(Detail::WithRaw, &mut |items| {
-                    sender.send(items).map_err(|_| Error::environment("the writer stopped"))
-                })
+            let (sender, batches) = sync_channel(1);
+            scope.spawn(move || {
+                let stopped = || Error::environment("the writer stopped");
+                let outcome =
+                    source.stream(Detail::WithRaw, &mut |items| sender.send(Ok(Some(items))).map_err(|_| stopped()));
+                // If nobody listens, the writer has an outcome of its own to tell.
+                sender.send(outcome.map(|()| None)).ok();
             });
-            let (mut reader, mut pending, mut ready, mut is_closed) = (Some(reader), Vec::new(), None, false);
-            while reader.is_some() {
-                match batches.recv() {
-                    Ok(items) => pending.extend(items),
-                    Err(_) => reader
-                        .take()
-                        .map_or(Ok(Ok(())), |reader| reader.join())
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-                }
-                // Nothing is written until a small log has been read to its end, so a bad one leaves no trace.
-                if reader.is_some()
-                    && pending.iter().map(size).sum::<usize>() < if taken.is_none() { 8 << 20 } else { 1 << 20 }
-                {
-                    continue;
-                }
-                require_nothing_after_close(&opening.name, &pending, is_closed)?;
-                is_closed |= pending.iter().any(|item| item.event == Event::Close);
-                if pending.iter().any(|item| matches!(item.event, Event::Label(_))) {
-                    self.writer()?.require_role_for(Kind::LABEL)?;
-                }
-                if taken.is_none() {
-                    taken = Some(self.resume(id, &opening, naming)?);
-                }
-                let intake = taken.as_mut().expect("just opened");
-                if self.kept[self.places[&intake.id]].closed {
-                    return Ok(());
-                }
-                ready = Some(self.add_while_preparing(ready.take(), true, intake, std::mem::take(&mut pending))??);
-            }
-            ready.map(|ready| self.add(ready, true)).transpose()?;
-            taken.iter_mut().filter(|_| is_closed).try_for_each(|intake| self.close(intake).map(drop))
+            self.import_batches(&mut import, batches)
         });
-        match (outcome, taken) {
-            (Ok(()), Some(intake)) => Ok(self.kept[self.places[&intake.id]].clone()),
-            (Err(error), Some(intake)) => {
-                Err(Error { message: format!("{error}; run {} is in the ledger, unfinished", intake.name), ..error }
-                    .hint("import it again to finish it"))
+        if let Some(name) = &import.name {
+            self.open.remove(name);
+        }
+        match (outcome, import.name) {
+            (Ok(()), _) => Ok(self.summaries[&import.id].clone()),
+            (Err(error), None) => Err(error),
+            (Err(error), Some(name)) => {
+                let message = format!("{error}; run {name} is in the ledger, unfinished");
+                Err(Error { message, ..error }.hint("import it again to finish it"))
             }
-            (outcome, None) => outcome.and(Err(Error::input("the run is empty"))),
         }
     }
 
-    /// Another version may read the same files into other records, so it cannot finish this one's import.
-    fn resume(&mut self, id: RunId, opening: &RunHeader, naming: Naming) -> Result<OpenRun> {
-        let writer = self.writer()?;
-        writer.follow(id)?;
-        let is_foreign = writer.ledger.run(id)?.is_some_and(|run| run.opening.writer != opening.writer)
-            && !writer.tallies[&id].is_closed;
-        let id = if is_foreign { RunId::derived([&id.0, opening.writer.as_bytes()]) } else { id };
-        self.open_run(id, opening.clone(), if is_foreign { Naming::MakeUnique } else { naming })
+    /// Each message is some items, or None at the end of the source.
+    fn import_batches(&mut self, import: &mut Import, batches: Receiver<Result<Option<Vec<Item>>>>) -> Result<()> {
+        let mut pending = Vec::new();
+        let mut bytes = 0;
+        let mut is_closed = false;
+        loop {
+            let items = batches.recv().map_err(|_| Error::environment("the reader stopped"))??;
+            let is_last = items.is_none();
+            bytes += items.iter().flatten().map(memory_of).sum::<usize>();
+            pending.extend(items.unwrap_or_default());
+            if !is_last && bytes < if import.name.is_none() { FIRST_BATCH_BYTES } else { BATCH_BYTES } {
+                continue;
+            }
+            require_only_labels(&import.header.name, if is_closed { &pending } else { after_close(&pending) })?;
+            is_closed |= pending.iter().any(is_close);
+            if pending.iter().any(is_label) {
+                self.writer()?.require_role_for(Kind::LABEL)?;
+            }
+            if import.name.is_none() {
+                import.name = self.start_import(import)?;
+            }
+            let Some(name) = &import.name else { return Ok(()) };
+            self.with_run(name, |run, writer| run.push(writer, std::mem::take(&mut pending)))?;
+            bytes = 0;
+            if is_last {
+                self.with_run(name, RunWriter::flush)?;
+                if is_closed {
+                    self.close(name)?;
+                }
+                return Ok(());
+            }
+        }
     }
+
+    /// Returns the run's name, or None if the ledger has all of it.
+    fn start_import(&mut self, import: &mut Import) -> Result<Option<String>> {
+        let writer = self.writer()?;
+        writer.follow(import.id)?;
+        // Another version may read the same files into other records, so it cannot finish this one's import.
+        let is_by_another = writer.ledger.run(import.id)?.is_some_and(|run| run.opening.writer != import.header.writer);
+        if is_by_another && !writer.tallies[&import.id].is_closed {
+            import.id = RunId::derived([&import.id.0, import.header.writer.as_bytes()]);
+            import.naming = Naming::MakeUnique;
+        }
+        let summary = self.open_summary(import.id, &import.header, import.naming)?;
+        if summary.closed {
+            return Ok(None);
+        }
+        self.start_writing(summary, Start::AtBeginning).map(Some)
+    }
+
+    /// Finds or opens the run that `items` are for, and refuses them if it cannot take them.
+    fn admit(&mut self, name: &str, items: &[Item]) -> Result<()> {
+        self.writer()?.require_role_for(if items.iter().any(is_label) { Kind::LABEL } else { Kind::RUN })?;
+        if !self.open.contains_key(name) {
+            let ledger = self.writer()?.ledger();
+            let id = match ledger.run_named(name)? {
+                Some(run) => run.id,
+                None if items.iter().all(|item| is_label(item) || is_close(item)) => {
+                    return Err(Error::input(format!("the ledger has no run `{name}` to label or close"))
+                        .hint("`evl runs` lists them"));
+                }
+                None => RunId::derived([&ledger.checkpoint().origin, name]),
+            };
+            self.begin(id, RunHeader::new(name, RunOrigin::Appended, "events"), Naming::Exact)?;
+        }
+        if self.open[name].summary.closed { require_only_labels(name, items) } else { Ok(()) }
+    }
+
+    /// Opens the run, and carries on what this appender has already added to it.
+    fn open_summary(&mut self, id: RunId, header: &RunHeader, naming: Naming) -> Result<AppendSummary> {
+        let mut summary = open_run(self.writer.get()?, id, header, naming, &self.policy)?;
+        if let Some(earlier) = self.summaries.get(&id) {
+            summary.added += earlier.added;
+            summary.redacted += earlier.redacted;
+        }
+        self.summaries.insert(id, summary.clone());
+        Ok(summary)
+    }
+
+    fn start_writing(&mut self, summary: AppendSummary, start: Start) -> Result<String> {
+        let name = summary.name.clone();
+        let run = RunWriter::new(self.writer.get()?, summary, start)?;
+        self.open.insert(name.clone(), run);
+        Ok(name)
+    }
+
+    /// Acts on an open run, and keeps its summary up to date whatever comes of that.
+    fn with_run<T>(&mut self, name: &str, act: impl FnOnce(&mut RunWriter, &mut Writer) -> Result<T>) -> Result<T> {
+        let run = self.open.get_mut(name).expect("only open runs are written to");
+        let outcome = act(run, self.writer.get()?);
+        self.summaries[&run.summary.id].clone_from(&run.summary);
+        outcome
+    }
+
+    fn close(&mut self, name: &str) -> Result<u64> {
+        let closed = self.with_run(name, RunWriter::close);
+        self.open.remove(name);
+        closed
+    }
+}
+
+/// One import under way.
+struct Import {
+    id: RunId,
+    header: RunHeader,
+    naming: Naming,
+    /// Set once the run is open in the ledger.
+    name: Option<String>,
+}
+
+/// In the order in which the runs first appear.
+fn by_run(events: Vec<(String, Item)>) -> IndexMap<String, RunBatch> {
+    let mut batches = IndexMap::<String, RunBatch>::new();
+    for (place, (name, item)) in events.into_iter().enumerate() {
+        let batch = match batches.last_mut() {
+            Some((last, batch)) if *last == name => batch,
+            _ => batches.entry(name).or_default(),
+        };
+        batch.items.push(item);
+        batch.places.push(place);
+    }
+    batches
+}
+
+fn is_label(item: &Item) -> bool {
+    matches!(item.event, Event::Label(_))
+}
+
+fn is_close(item: &Item) -> bool {
+    matches!(item.event, Event::Close)
+}
+
+fn after_close(items: &[Item]) -> &[Item] {
+    &items[items.iter().position(is_close).unwrap_or(items.len())..]
+}
+
+/// `items` come after the close of the run called `name`.
+fn require_only_labels(name: &str, items: &[Item]) -> Result<()> {
+    if items.iter().all(|item| is_label(item) || is_close(item)) { Ok(()) } else { Err(closed(name)) }
 }
 
 /// Roughly how much memory an item holds.
-fn size(item: &Item) -> usize {
+fn memory_of(item: &Item) -> usize {
     let raw = if let Event::Raw(raw) = &item.event { raw.bytes.len() } else { 0 };
     256 + raw + item.line.as_ref().map_or(0, Vec::len)
-}
-
-fn closed(name: &str) -> Error {
-    Error::input(format!("run {name} is closed, and takes only labels")).hint("give a new run a new name")
-}
-
-fn require_nothing_after_close(name: &str, items: &[Item], is_closed: bool) -> Result<()> {
-    let after =
-        if is_closed { 0 } else { items.iter().position(|item| item.event == Event::Close).unwrap_or(items.len()) };
-    if items[after..].iter().all(|item| matches!(item.event, Event::Label(_) | Event::Close)) {
-        Ok(())
-    } else {
-        Err(closed(name))
-    }
-}
-
-fn unique_name(ledger: &super::Ledger, id: RunId, name: &str, naming: Naming) -> Result<String> {
-    let is_free = |name: &str| {
-        Ok::<_, Error>(ledger.run_named(name)?.is_none_or(|run| run.id == id) && ledger.baseline(name)?.is_none())
-    };
-    let renamed = format!("{name}-{}", &id.short()[..6]);
-    match () {
-        () if is_free(name)? => Ok(name.into()),
-        () if naming == Naming::MakeUnique && is_free(&renamed)? => Ok(renamed),
-        () => Err(Error::input(format!("the name `{name}` is taken, and a name never moves"))
-            .hint("choose another with --name")),
-    }
 }

@@ -25,23 +25,19 @@ impl Ledger {
 
     /// The first baseline to take the name.
     pub(crate) fn baseline(&self, name: &str) -> Result<Option<StoredBaseline>> {
-        let records = self.records(Key::Subject(Kind::BASELINE, name_number(name)), &|_| true)?;
-        Ok(records
-            .iter()
-            .map(StoredBaseline::read)
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .find(|stored| stored.baseline.name == name))
+        for record in self.records(Key::Subject(Kind::BASELINE, name_number(name)), &|_| true)? {
+            let stored = StoredBaseline::read(&record)?;
+            if stored.baseline.name == name {
+                return Ok(Some(stored));
+            }
+        }
+        Ok(None)
     }
 
     /// The name of the baseline that corrects this one.
     pub(crate) fn successor(&self, name: &str) -> Result<Option<String>> {
-        Ok(self
-            .baselines()?
-            .into_iter()
-            .map(|stored| stored.baseline)
-            .find(|later| later.supersedes.as_deref() == Some(name))
-            .map(|later| later.name))
+        let later = self.baselines()?.into_iter().find(|later| later.baseline.supersedes.as_deref() == Some(name));
+        Ok(later.map(|later| later.baseline.name))
     }
 }
 
@@ -52,16 +48,16 @@ impl Writer {
         super::runs::require_name(name)?;
         let policy = self.policy_for(Kind::BASELINE, &baseline.runs.iter().map(|run| run.id).collect::<Vec<_>>())?;
         let draft = [policy.json(Kind::BASELINE, baseline)?.about(None, Some(name_number(name)))];
-        let range = self.commit_with(|turn| {
+        let range = self.commit_with(|view| {
             let is_other_run = |id| !matches!(&baseline.runs[..], [only] if only.id == id);
-            if turn.ledger.baseline(name)?.is_some()
-                || turn.ledger.run_named(name)?.is_some_and(|run| is_other_run(run.id))
+            if view.ledger.baseline(name)?.is_some()
+                || view.ledger.run_named(name)?.is_some_and(|run| is_other_run(run.id))
             {
                 return Err(Error::input(format!("the name `{name}` is taken, and a name never moves"))
                     .hint(format!("freeze a correction under a new name, with --supersedes {name}")));
             }
             match &baseline.supersedes {
-                Some(earlier) if turn.ledger.baseline(earlier)?.is_none() => {
+                Some(earlier) if view.ledger.baseline(earlier)?.is_none() => {
                     Err(Error::input(format!("there is no baseline `{earlier}` to supersede")))
                 }
                 _ => Ok(draft[..].into()),

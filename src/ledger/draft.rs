@@ -27,7 +27,8 @@ impl Draft {
     }
 
     fn clear(kind: Kind, content: &[u8]) -> Self {
-        let stored = body::pack(rand::random(), content, !kind.is_control());
+        let salt = rand::random();
+        let stored = if kind.is_control() { body::pack_plain(salt, content) } else { body::pack(salt, content) };
         Self {
             kind,
             run: None,
@@ -49,16 +50,20 @@ impl Draft {
 /// The policy that a user asked for, if any.
 #[derive(Debug, Clone, Default)]
 pub struct PolicyChoice {
+    /// The default is `internal`.
     pub policy: Option<Policy>,
+    /// Public keys to encrypt to, beside those in the policy.
     pub recipients: Vec<String>,
 }
 
 impl PolicyChoice {
     /// The policy with its recipients filled in. One that could not be honoured refuses the write.
-    pub fn resolve(&self, home: &Home) -> Result<Policy> {
+    pub(crate) fn resolve(&self, home: &Home) -> Result<Policy> {
         let mut policy =
             self.policy.clone().or_else(|| Policy::shipped(Policy::DEFAULT)).expect("the default policy is shipped");
-        self.recipients.iter().try_for_each(|recipient| require_recipient(recipient))?;
+        for recipient in &self.recipients {
+            require_recipient(recipient)?;
+        }
         if !policy.encrypts() && !self.recipients.is_empty() {
             return Err(Error::input(format!(
                 "the policy `{}` encrypts nothing, so a recipient would give no protection",
@@ -70,11 +75,11 @@ impl PolicyChoice {
         if policy.encrypts() && policy.recipients.is_empty() {
             policy.recipients = home.identities()?.recipients;
         }
-        match policy.encrypts() && policy.recipients.is_empty() {
-            true => Err(Error::input(format!("the policy `{}` encrypts, and there is no recipient", policy.name))
-                .hint("run `evl key generate --age` and back the key up, or pass --recipient age1…")),
-            false => Ok(policy),
+        if policy.encrypts() && policy.recipients.is_empty() {
+            return Err(Error::input(format!("the policy `{}` encrypts, and there is no recipient", policy.name))
+                .hint("run `evl key generate --age` and back the key up, or pass --recipient age1…"));
         }
+        Ok(policy)
     }
 }
 
@@ -83,6 +88,7 @@ pub struct ActivePolicy {
     pub index: u64,
     pub mask: Option<Mask>,
     pub tags: Arc<str>,
+    /// By the number of the kind, as a policy is slow to ask.
     rules: Vec<Rule>,
     pub(super) key: Option<Arc<DataKey>>,
 }
@@ -106,18 +112,17 @@ impl ActivePolicy {
                 body::CONTENT_BYTES_MAX >> 20
             )));
         }
-        let Some(mut draft) = rule.store.then(|| Draft {
-            policy: Some(self.index),
-            tags: Some(self.tags.clone()),
-            ..Draft::clear(kind, content)
-        }) else {
+        if !rule.store {
             return Ok(None);
-        };
+        }
+        let mut draft =
+            Draft { policy: Some(self.index), tags: Some(self.tags.clone()), ..Draft::clear(kind, content) };
         if rule.encrypt {
             let key =
                 self.key.as_ref().ok_or_else(|| Error::input("the policy encrypts, and there is no recipient"))?;
             let (sealed, seal) = key.seal(&draft.stored, &draft.commitment)?;
-            (draft.stored, draft.seal) = (sealed, Some(seal));
+            draft.stored = sealed;
+            draft.seal = Some(seal);
         }
         Ok(Some(draft))
     }

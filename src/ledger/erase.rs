@@ -1,12 +1,17 @@
 //! Erasure: commit the list of targets, overwrite them with zeros, sync, and commit that it is done.
 
-use super::{Draft, Key, Ledger, StoredRun, Writer, state};
+use super::log::{self, Log};
+use super::runs::Numbering;
+use super::{Draft, Key, Ledger, StoredRun, Writer};
 use crate::error::{Error, Result};
 use crate::evidence::{CaseRef, Event};
-use crate::proof::{Entry, Erasure, Kind, RunId, control};
+use crate::proof::{Entry, ErasedWith, Erasure, Kind, RunId, control};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+const DAY_MS: u64 = 86_400_000;
 
 /// What to erase from one run.
 #[derive(Debug, Clone)]
@@ -23,10 +28,13 @@ pub struct Selection {
 /// What an erasure removes, or would remove, from one run.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Erased {
+    /// The run's name.
     pub run: String,
+    /// Its id.
     pub id: RunId,
     /// How many records of each kind.
     pub records: BTreeMap<String, u64>,
+    /// The size of their bodies.
     pub bytes: u64,
     /// Recorded calls that are tied to no case, so that they stay and may hold the same text.
     pub untied_calls: Vec<u64>,
@@ -41,10 +49,12 @@ impl Erased {
     fn add(&mut self, entry: &Entry, commit: u64) {
         *self.records.entry(entry.kind.to_string()).or_default() += 1;
         self.bytes += u64::from(entry.length);
-        self.commits.extend((self.commits.last() != Some(&commit)).then_some(commit));
-        match self.targets.last_mut().filter(|(_, end)| *end == entry.index) {
-            Some((_, end)) => *end += 1,
-            None => self.targets.push((entry.index, entry.index + 1)),
+        if self.commits.last() != Some(&commit) {
+            self.commits.push(commit);
+        }
+        match self.targets.last_mut() {
+            Some((_, end)) if *end == entry.index => *end += 1,
+            _ => self.targets.push((entry.index, entry.index + 1)),
         }
     }
 }
@@ -52,155 +62,171 @@ impl Erased {
 impl Ledger {
     /// What erasing would remove: from the selected run, and from every replay and regrade that descends from it.
     pub(crate) fn plan_erasure(&self, selection: &Selection) -> Result<Vec<Erased>> {
-        let (mut family, mut plans) = (BTreeSet::from([selection.run]), Vec::new());
         let runs = self.runs()?;
-        // A replay of files can be older than the import of those files.
-        while let Some(child) = runs
-            .iter()
-            .find(|run| !family.contains(&run.id) && run.opening.parents.iter().any(|parent| family.contains(parent)))
-        {
+        let mut family = BTreeSet::from([selection.run]);
+        // A replay of files can be older than the import of those files, so one pass in order is not enough.
+        while let Some(child) = runs.iter().find(|run| is_child_outside(run, &family)) {
             family.insert(child.id);
         }
+        let mut plans = Vec::new();
         for run in runs.iter().filter(|run| family.contains(&run.id)) {
-            let plan = run.plan_erasure(selection)?;
+            let plan = plan_for(run, selection)?;
             if !plan.targets.is_empty() && self.authority().is_held(Some(run.id)) {
-                let holds = self.holds()?.into_iter().filter(|held| held.is_none_or(|held| held == run.id));
-                return Err(Error::failed(format!("run {} is under a legal hold", run.opening.name))
-                    .hint(self.how_to_lift(holds)?));
+                let holds = self.authority().holds().iter().copied().filter(|held| held.is_none_or(|id| id == run.id));
+                let problem = Error::failed(format!("run {} is under a legal hold", run.opening.name));
+                return Err(problem.hint(self.how_to_lift(holds)?));
             }
-            plans.extend((run.id == selection.run || !plan.targets.is_empty()).then_some(plan));
+            if run.id == selection.run || !plan.targets.is_empty() {
+                plans.push(plan);
+            }
         }
         Ok(plans)
     }
 
     /// The runs that are past their policy's retention period at `now`, in milliseconds.
     pub(crate) fn expired(&self, now: u64) -> Result<Vec<StoredRun<'_>>> {
-        let (mut retention, mut found) = (BTreeMap::new(), Vec::new());
+        let mut retention_days = BTreeMap::new();
+        let mut found = Vec::new();
         for run in self.runs()? {
             let index = run.policy_index()?;
-            if !retention.contains_key(&index) {
-                retention.extend([(index, self.policy(index)?.retention_days)]);
+            let days = match retention_days.get(&index) {
+                Some(days) => *days,
+                None => self.policy(index)?.retention_days,
+            };
+            retention_days.insert(index, days);
+            if days.is_some_and(|days| run.entry.time.saturating_add(u64::from(days) * DAY_MS) <= now) {
+                found.push(run);
             }
-            found.extend(
-                retention[&index]
-                    .is_some_and(|days| run.entry.time.saturating_add(u64::from(days) * 86_400_000) <= now)
-                    .then_some(run),
-            );
         }
         Ok(found)
     }
+}
 
-    /// Overwrites the bodies that an erasure lists.
-    pub(super) fn zero(&self, erasure: &Erasure) -> Result<()> {
-        let (mut targets, mut next) = (erasure.targets.iter().peekable(), 0);
-        while let Some(&&(start, end)) = targets.peek() {
-            let commit = state::commit_holding(&*self.store, start.max(next))?;
-            let is_listed = |entry: &Entry| {
-                self.authority().erasure_of(entry.index).is_some()
-                    && entry.run == erasure.run
-                    && !entry.kind.is_control()
-                    && entry.kind != Kind::RUN
-            };
-            let mut bytes: Vec<std::ops::Range<u64>> = Vec::new();
-            for (_, body) in commit.placed().filter(|(entry, _)| is_listed(entry)) {
-                match bytes.last_mut().filter(|last| last.end == body.start) {
-                    Some(last) => last.end = body.end,
-                    None => bytes.push(body),
+fn is_child_outside(run: &StoredRun, family: &BTreeSet<RunId>) -> bool {
+    !family.contains(&run.id) && run.opening.parents.iter().any(|parent| family.contains(parent))
+}
+
+/// The subjects of some cases of a run.
+struct CaseSubjects {
+    /// Those of the cases, and of the calls behind them.
+    chosen: BTreeSet<u64>,
+    /// Those of the calls behind any case of the run.
+    tied_calls: BTreeSet<u64>,
+}
+
+impl CaseSubjects {
+    fn of(run: &StoredRun, cases: &[CaseRef], numbering: Option<Numbering>) -> Result<Self> {
+        let mut subjects = Self { chosen: BTreeSet::new(), tied_calls: BTreeSet::new() };
+        let Some(numbering) = numbering else { return Ok(subjects) };
+        subjects.chosen.extend(cases.iter().map(|case| numbering.case(&case.task, &case.case)));
+        for record in run.ledger.records(Key::Run(run.id), &|entry| entry.kind == Kind::OUTCOME)? {
+            let Some(line) = record.content()? else { continue };
+            let Event::Response(outcome) = Event::parse_stored(&line)? else { continue };
+            let is_chosen = record.entry.subject.is_some_and(|case| subjects.chosen.contains(&case));
+            for call in outcome.calls.iter().map(|id| numbering.call(id)) {
+                subjects.tied_calls.insert(call);
+                if is_chosen {
+                    subjects.chosen.insert(call);
                 }
             }
-            self.store.zero(commit.header.first, &bytes)?;
-            next = commit.header.end();
-            while end <= next && targets.next_if(|(_, end)| *end <= next).is_some() {}
         }
-        Ok(())
+        Ok(subjects)
     }
 }
 
-impl StoredRun<'_> {
-    fn plan_erasure(&self, selection: &Selection) -> Result<Erased> {
-        let numbering = self.numbering()?;
-        let numbers = |cases: &Vec<CaseRef>| {
-            cases.iter().filter_map(|case| Some(numbering?.case(&case.task, &case.case))).collect::<BTreeSet<_>>()
-        };
-        let (mut subjects, mut tied) = (selection.cases.as_ref().map(numbers), BTreeSet::new());
-        if let Some((subjects, numbering)) = subjects.as_mut().zip(numbering) {
-            for record in self.ledger.records(Key::Run(self.id), &|entry| entry.kind == Kind::OUTCOME)? {
-                let Some((_, Event::Response(outcome))) =
-                    record.content()?.map(|line| Event::parse(&line)).transpose()?
-                else {
-                    continue;
-                };
-                let calls: Vec<_> = outcome.calls.iter().map(|id| numbering.call(id)).collect();
-                subjects.extend(if record.entry.subject.is_some_and(|case| subjects.contains(&case)) {
-                    &calls[..]
-                } else {
-                    &[]
-                });
-                tied.extend(calls);
+fn plan_for(run: &StoredRun, selection: &Selection) -> Result<Erased> {
+    let cases = match &selection.cases {
+        Some(cases) => Some(CaseSubjects::of(run, cases, run.numbering()?)?),
+        None => None,
+    };
+    let is_among = |subjects: &BTreeSet<u64>, entry: &Entry| entry.subject.is_some_and(|own| subjects.contains(&own));
+    let is_target = |entry: &Entry| {
+        let is_chosen = cases.as_ref().is_none_or(|cases| is_among(&cases.chosen, entry));
+        match entry.kind.erased_with() {
+            ErasedWith::Text => is_chosen,
+            ErasedWith::CaseScores => is_chosen && selection.scores,
+            ErasedWith::RunScores => cases.is_none() && selection.scores,
+            ErasedWith::LastCase => selection.profile,
+            ErasedWith::Nothing => false,
+        }
+    };
+    let mut plan = Erased {
+        run: run.opening.name.clone(),
+        id: run.id,
+        records: BTreeMap::new(),
+        bytes: 0,
+        untied_calls: Vec::new(),
+        targets: Vec::new(),
+        commits: Vec::new(),
+    };
+    let is_left =
+        |entry: &&Entry| entry.run == Some(run.id) && run.ledger.authority().erasure_of(entry.index).is_none();
+    run.ledger.commits(Some(Key::Run(run.id)), &mut |commits| {
+        for commit in commits {
+            for entry in commit.entries.iter().filter(is_left) {
+                if is_target(entry) {
+                    plan.add(entry, commit.header.first);
+                } else if entry.kind == Kind::CALL
+                    && cases.as_ref().is_some_and(|own| !is_among(&own.tied_calls, entry))
+                {
+                    plan.untied_calls.push(entry.index);
+                }
             }
         }
-        let is_target = |entry: &Entry| {
-            let is_chosen = subjects
-                .as_ref()
-                .is_none_or(|subjects| entry.subject.is_some_and(|subject| subjects.contains(&subject)));
-            match entry.kind {
-                Kind::PROFILE => selection.profile,
-                Kind::OUTCOME | Kind::GRADE => is_chosen && selection.scores,
-                Kind::NUMBERING => subjects.is_none() && selection.scores,
-                kind => {
-                    is_chosen && (kind.is_content() || kind == Kind::LABEL || (!kind.is_known() && !kind.is_control()))
+        Ok(())
+    })?;
+    Ok(plan)
+}
+
+/// Overwrites the bodies that an erasure lists, a commit at a time.
+pub(super) fn zero_targets(log: &Log, erasure: &Erasure) -> Result<()> {
+    let mut done_until = 0;
+    for &(start, end) in &erasure.targets {
+        while done_until < end {
+            let commit = log::commit_holding(&*log.store, start.max(done_until))?;
+            let mut bodies = Vec::<Range<u64>>::new();
+            for (entry, body) in commit.placed() {
+                // A record that may not be erased stays, whatever lists it.
+                if !matches!(log.chain.authority().excuse_for(entry), Ok(Some(_))) {
+                    continue;
+                }
+                match bodies.last_mut() {
+                    Some(last) if last.end == body.start => last.end = body.end,
+                    _ => bodies.push(body),
                 }
             }
-        };
-        let mut plan = Erased {
-            run: self.opening.name.clone(),
-            id: self.id,
-            records: BTreeMap::new(),
-            bytes: 0,
-            untied_calls: Vec::new(),
-            targets: Vec::new(),
-            commits: Vec::new(),
-        };
-        let is_left =
-            |entry: &&Entry| entry.run == Some(self.id) && self.ledger.authority().erasure_of(entry.index).is_none();
-        self.ledger.commits(Some(Key::Run(self.id)), &mut |commits| {
-            for commit in commits {
-                for entry in commit.entries.iter().filter(is_left) {
-                    if is_target(entry) {
-                        plan.add(entry, commit.header.first);
-                    } else if entry.kind == Kind::CALL && entry.subject.is_none_or(|call| !tied.contains(&call)) {
-                        plan.untied_calls.push(entry.index);
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        Ok(plan)
+            log.store.zero(commit.header.first, &bodies)?;
+            done_until = commit.header.end();
+        }
     }
+    // What a crash left of a commit may hold the same text, and names no case by which to tell.
+    log.store.destroy_set_aside()
 }
 
 impl Writer {
     pub(crate) fn erase(&mut self, selection: &Selection, reason: &str) -> Result<Vec<Erased>> {
         self.require_role_for(Kind::ERASURE)?;
-        self.ledger.store.require_erasable(&[])?;
-        let (reason, mut plans) = (self.reason(reason, Some(selection.run))?, Vec::new());
-        self.commit_with(|turn| {
-            plans = turn.ledger.plan_erasure(selection)?;
-            plans.iter().try_for_each(|plan| turn.ledger.store.require_erasable(&plan.commits))?;
-            let listed = plans.iter().filter(|plan| !plan.targets.is_empty());
-            let mut drafts: Vec<_> = listed
-                .map(|plan| {
-                    Draft::control(Kind::ERASURE, &control::Erasure { targets: plan.targets.clone() })
-                        .about(Some(plan.id), None)
-                })
-                .collect();
-            drafts.extend((!drafts.is_empty()).then(|| reason.clone()));
+        self.ledger.log.store.require_erasable(&[])?;
+        let reason = self.reason(reason, Some(selection.run))?;
+        let mut plans = Vec::new();
+        self.commit_with(|view| {
+            plans = view.ledger.plan_erasure(selection)?;
+            let mut drafts = Vec::new();
+            for plan in plans.iter().filter(|plan| !plan.targets.is_empty()) {
+                view.ledger.log.store.require_erasable(&plan.commits)?;
+                let erasure = control::Erasure { targets: plan.targets.clone() };
+                drafts.push(Draft::control(Kind::ERASURE, &erasure).about(Some(plan.id), None));
+            }
+            if !drafts.is_empty() {
+                drafts.push(reason.clone());
+            }
             Ok(drafts.into())
         })?;
-        self.finish_erasures().map(|()| plans).map_err(|error| {
-            Error { message: format!("{error}; the erasure is recorded, and unfinished"), ..error }
-                .hint("the next write to the ledger finishes it")
-        })
+        if let Err(error) = self.finish_erasures() {
+            let message = format!("{error}; the erasure is recorded, and unfinished");
+            return Err(Error { message, ..error }.hint("the next write to the ledger finishes it"));
+        }
+        Ok(plans)
     }
 
     /// Free text goes in a record of its own, because control records can never be erased.
@@ -211,25 +237,20 @@ impl Writer {
 
     /// Finishes every erasure that is listed and not done, whoever began it.
     pub(super) fn finish_erasures(&mut self) -> Result<()> {
-        let pending = |ledger: &Ledger| {
-            ledger
-                .authority()
-                .erasures()
-                .find(|(_, erasure)| !erasure.is_done)
-                .map(|(index, erasure)| (index, erasure.clone()))
-        };
-        while let Some((index, erasure)) = pending(&self.ledger) {
-            {
-                // Past the head, a zeroed body would look like a torn write.
-                let _lock = self.take_turn()?;
-                self.ledger.store.set_head(self.ledger.checkpoint().as_str().as_bytes(), true)?;
-            }
-            self.ledger.zero(&erasure)?;
-            let done = [Draft::control(Kind::ERASED, &control::Erased { erasure: index }).about(erasure.run, None)];
-            self.commit_with(|turn| {
-                Ok(done[..usize::from(pending(turn.ledger).is_some_and(|(first, _)| first == index))].into())
-            })?;
+        while let Some((index, erasure)) = first_unfinished(&self.ledger) {
+            // Past the head, a zeroed body would look like a torn write.
+            let lock = self.take_turn()?;
+            self.ledger.log.move_head(true)?;
+            drop(lock);
+            zero_targets(&self.ledger.log, &erasure)?;
+            let done = Draft::control(Kind::ERASED, &control::Erased { erasure: index }).about(erasure.run, None);
+            self.commit_if(&done, |view| first_unfinished(view.ledger).is_some_and(|(first, _)| first == index))?;
         }
         Ok(())
     }
+}
+
+fn first_unfinished(ledger: &Ledger) -> Option<(u64, Erasure)> {
+    let (index, erasure) = ledger.authority().erasures().find(|(_, erasure)| !erasure.is_done)?;
+    Some((index, erasure.clone()))
 }

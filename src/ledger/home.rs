@@ -80,11 +80,11 @@ impl Home {
 
     fn save_secret(&self, name: &str, text: &str) -> Result<()> {
         let path = self.path(name);
-        match path.exists() {
-            true => Err(Error::input(format!("{} already exists, and is never replaced", path.display()))
-                .hint("`evl key show` prints it; `evl key rotate` changes a signing key")),
-            false => write_private(&path, text.as_bytes(), true),
+        if path.exists() {
+            return Err(Error::input(format!("{} already exists, and is never replaced", path.display()))
+                .hint("`evl key show` prints it; `evl key rotate` changes a signing key"));
         }
+        write_private(&path, text.as_bytes(), true)
     }
 
     /// The signing key, and whether it had to be made.
@@ -136,7 +136,7 @@ impl Home {
     pub(super) fn index_key(&self) -> Option<[u8; 32]> {
         let path = self.path("index.key");
         if !path.exists() {
-            _ = write_private(&path, &rand::random::<[u8; 32]>(), false);
+            write_private(&path, &rand::random::<[u8; 32]>(), false).ok()?;
         }
         std::fs::read(path).ok()?.try_into().ok()
     }

@@ -1,24 +1,16 @@
 //! Who may write and who may read: admitting, rotating and revoking keys, holds, and sharing data keys.
 
-use super::writer::wrapping;
+use super::policies::wrapping;
 use super::{Draft, Key, Ledger, Writer};
 use crate::error::{At, Error, Result};
-use crate::proof::{Kind, Member, PublicKey, Role, RunId, Signer, control};
+use crate::proof::{Kind, Member, PublicKey, RECORDS_MAX, Role, RunId, Signer, control};
 use crate::words::{quoted, some_of};
 use std::collections::BTreeSet;
 
 impl Ledger {
     /// The legal holds in force. None stands for the whole ledger.
     pub(crate) fn holds(&self) -> Result<BTreeSet<Option<RunId>>> {
-        let mut holds = BTreeSet::new();
-        for index in self.authority().records() {
-            let record = self.record(*index)?;
-            if record.entry.kind == Kind::HOLD {
-                let (run, control::Hold { held }) = (record.entry.run, record.control()?);
-                _ = if held { holds.insert(run) } else { holds.remove(&run) };
-            }
-        }
-        Ok(holds)
+        Ok(self.authority().holds().clone())
     }
 
     /// What a hold is on, in words.
@@ -69,7 +61,10 @@ impl Writer {
 
     pub(crate) fn revoke(&mut self, member: &Member, reason: Option<&str>) -> Result<u64> {
         self.require_role_for(Kind::REVOKE)?;
-        let mut drafts = Vec::from_iter(reason.map(|reason| self.reason(reason, None)).transpose()?);
+        let mut drafts = Vec::new();
+        if let Some(reason) = reason {
+            drafts.push(self.reason(reason, None)?);
+        }
         drafts.push(revocation(member));
         Ok(self.commit(&drafts)?.end - 1)
     }
@@ -83,7 +78,8 @@ impl Writer {
     /// Replaces this machine's own key. The old one stays on disk and trusted, since other ledgers may know only it.
     pub(crate) fn rotate_own(&mut self) -> Result<PublicKey> {
         self.require_role_for(Kind::ADMIT)?;
-        let (member, home) = (self.member()?.clone(), self.ledger.home.clone());
+        let member = self.member()?.clone();
+        let home = self.ledger.home.clone();
         if home.has_given_signer() {
             return Err(Error::input("the key comes from EVL_SIGNING_KEY, so evl cannot replace it")
                 .hint("make a new key, then: evl key rotate NAME --to KEY"));
@@ -118,23 +114,22 @@ impl Writer {
     /// Wraps for `recipient` the data keys of one run, or of all. Returns how many it wrapped, and how many are locked.
     pub(crate) fn share(&mut self, recipient: &str, run: Option<RunId>) -> Result<(usize, usize)> {
         crate::privacy::require_recipient(recipient)?;
-        let ids: BTreeSet<_> = match run {
-            Some(run) => self
-                .ledger
-                .entries(Key::Run(run), &|entry| entry.seal.is_some())?
-                .iter()
-                .filter_map(|entry| Some(entry.seal?.key))
-                .collect(),
-            None => self
-                .ledger
-                .entries(Key::Kind(Kind::DATA_KEY), &|_| true)?
-                .iter()
-                .filter_map(|entry| entry.subject)
-                .collect(),
-        };
-        let keys = ids.iter().filter_map(|id| self.ledger.data_key(*id).transpose()).collect::<Result<Vec<_>>>()?;
+        let mut ids = BTreeSet::new();
+        if let Some(run) = run {
+            let sealed = self.ledger.entries(Key::Run(run), &|entry| entry.seal.is_some())?;
+            ids.extend(sealed.iter().filter_map(|entry| Some(entry.seal?.key)));
+        } else {
+            let wrappings = self.ledger.entries(Key::Kind(Kind::DATA_KEY), &|_| true)?;
+            ids.extend(wrappings.iter().filter_map(|entry| entry.subject));
+        }
+        let mut keys = Vec::new();
+        for id in &ids {
+            keys.extend(self.ledger.data_key(*id)?);
+        }
         let drafts = keys.iter().map(|key| wrapping(key, recipient)).collect::<Result<Vec<_>>>()?;
-        drafts.chunks(1024).try_for_each(|drafts| self.commit(drafts).map(drop))?;
+        for drafts in drafts.chunks(RECORDS_MAX) {
+            self.commit(drafts)?;
+        }
         Ok((keys.len(), ids.len() - keys.len()))
     }
 }

@@ -1,4 +1,7 @@
 //! The ledger: append, read, verify and erase, over any store.
+//!
+//! A [`Log`] is the commits in a store. A [`Ledger`] adds what it takes to find and open records: the catalog, this
+//! machine's keys, and its memory. A [`Writer`] signs commits, and an [`Appender`] turns events into them.
 
 mod append;
 mod baseline;
@@ -7,99 +10,96 @@ mod draft;
 mod erase;
 mod home;
 mod intake;
+mod last_seen;
+mod log;
+mod masking;
 mod members;
-mod memory;
 mod mirror;
+mod policies;
+mod prover;
 mod read;
+mod recover;
+mod run_writer;
 mod runs;
-mod state;
-mod tree;
 mod trusted;
 mod verify;
 mod writer;
 
-pub use append::{AppendSummary, Appender, Naming};
+pub use append::{Appender, Naming};
 pub use baseline::StoredBaseline;
 pub use catalog::Key;
 pub use draft::{Draft, PolicyChoice};
 pub use erase::{Erased, Selection};
 pub use home::Home;
 pub use mirror::{Mirrored, mirror};
+pub use recover::adopt;
+pub use run_writer::AppendSummary;
 pub use runs::{SharedRun, StoredRun, name_number};
 pub use trusted::{Doubt, TrustedLedger};
-pub use verify::{Verification, VerifyStatus};
+pub use verify::{Against, check_ledger};
 pub use writer::Writer;
 
-use crate::error::{Error, Result};
-use crate::privacy::DataKey;
+use crate::error::Result;
 use crate::proof::{Authority, Checkpoint};
 use crate::store::{Location, Store};
 use catalog::Catalog;
-use memory::LastSeen;
-use state::State;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use last_seen::LastSeen;
+use log::Log;
+use read::DataKeys;
 
 /// A ledger as it stood when it was opened.
 pub struct Ledger {
-    store: Box<dyn Store>,
-    home: Home,
-    state: State,
+    log: Log,
     catalog: Catalog,
-    memory: LastSeen,
-    /// By id; None for a key that this reader cannot unwrap.
-    data_keys: Mutex<HashMap<u64, Option<Arc<DataKey>>>>,
+    home: Home,
+    last_seen: LastSeen,
+    data_keys: DataKeys,
 }
 
 impl Ledger {
+    /// Opens a ledger that must exist.
     pub(crate) fn open_at(location: &Location, home: &Home) -> Result<Self> {
-        Self::over(location.open(&home.cache(), true)?, home)?.existing(location)?.indexed()
+        let (log, last_seen) = Log::open(location.open(&home.cache(), true)?, home)?;
+        log.require_ledger(location)?;
+        Self::over_log(log, last_seen, home)
     }
 
-    /// Opens a store that may hold no ledger yet. The catalog is still empty.
+    /// Opens a store that may hold no ledger yet.
     fn over(store: Box<dyn Store>, home: &Home) -> Result<Self> {
-        let lock = store.lock(false, 0)?;
-        let mut state = State::at_head(&*store)?;
-        // The memory is read before the end is found, or a faster writer's checkpoint would look like a rollback.
-        let recalled =
-            state.tip.checkpoint.as_ref().map(|head| LastSeen::recall(home, &store.location(), &head.origin));
-        state.advance(&*store, false, &mut |_| {})?;
-        drop(lock);
-        let origin = state.tip.checkpoint.as_ref().map(|tip| tip.origin.as_str());
-        let memory = recalled.unwrap_or_else(|| LastSeen::recall(home, &store.location(), origin.unwrap_or_default()));
-        Ok(Self { store, home: home.clone(), state, catalog: Catalog::default(), memory, data_keys: Mutex::default() })
+        let (log, last_seen) = Log::open(store, home)?;
+        Self::over_log(log, last_seen, home)
     }
 
-    fn existing(self, location: &Location) -> Result<Self> {
-        match self.size() {
-            0 if self.store.stray_bytes(0)? > 0 => {
-                Err(Error::failed(format!("{location}: the head is missing and the first commit is damaged")))
-            }
-            0 => Err(Error::input(format!("there is no ledger at {location}"))
-                .hint("`evl import PATH` or `evl init` makes one; --ledger names another")),
-            _ => Ok(self),
-        }
-    }
-
-    fn indexed(mut self) -> Result<Self> {
-        self.catalog = Catalog::load(&self)?;
-        if self.size() > 0 && self.rollback()?.is_none() {
-            self.memory.keep(self.checkpoint());
-        }
-        Ok(self)
+    fn over_log(log: Log, last_seen: LastSeen, home: &Home) -> Result<Self> {
+        let catalog = Catalog::load(&log, home)?;
+        last_seen.keep_unless_rolled_back(&log)?;
+        Ok(Self { log, catalog, home: home.clone(), last_seen, data_keys: DataKeys::default() })
     }
 
     /// The number of records.
     pub fn size(&self) -> u64 {
-        self.state.tip.size()
+        self.log.size()
     }
 
     pub(crate) fn checkpoint(&self) -> &Checkpoint {
-        self.state.tip.checkpoint.as_ref().expect("only a ledger with a first record is handed out")
+        self.log.checkpoint()
     }
 
     pub(crate) fn authority(&self) -> &Authority {
-        &self.state.authority
+        self.log.chain.authority()
+    }
+
+    pub(crate) fn chain(&self) -> &crate::verify::Chain {
+        &self.log.chain
+    }
+
+    pub(crate) fn prover(&self) -> prover::Prover<'_> {
+        prover::Prover::new(&self.log)
+    }
+
+    /// How the ledger fails to extend `earlier`, if it does. `source` says where that came from, as "the proof has".
+    pub(crate) fn contradiction(&self, earlier: &Checkpoint, source: &str) -> Result<Option<String>> {
+        prover::contradiction(&self.log, earlier, source)
     }
 }
 

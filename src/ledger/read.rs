@@ -1,64 +1,53 @@
 //! Reading records. Whatever is returned was checked against its commit's signature and its author's role.
 
-use super::state::{self, AtCommit, State};
+use super::log::{self, AtCommit};
 use super::{Key, Ledger};
 use crate::error::{At, Error, Result};
 use crate::evidence::Absence;
 use crate::parallel;
 use crate::privacy::DataKey;
-use crate::proof::merkle::sha256;
-use crate::proof::{Commit, Entry, Kind, Tip, control};
+use crate::proof::{Commit, Entry, Kind, control};
 use crate::verify::Record;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-/// How many stored bytes of bodies are in memory at a time, unless one commit is larger.
-const BATCH_BYTES: u64 = 2 << 20;
+/// How many stored bytes of bodies are read at a time, unless one commit is larger.
+const BATCH_BYTES: u64 = 1 << 20;
+/// Checking a signature costs about as much as hashing this many bytes.
+const SIGNATURE_COST_BYTES: usize = 4096;
 
 pub type Filter<'a> = dyn Fn(&Entry) -> bool + Sync + 'a;
 
+/// The data keys that were asked for, by id. None for one that this reader cannot unwrap.
+#[derive(Default)]
+pub struct DataKeys(Mutex<HashMap<u64, Option<Arc<DataKey>>>>);
+
+impl DataKeys {
+    pub fn remember(&self, id: u64, key: Option<Arc<DataKey>>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(id, key);
+    }
+
+    fn recall(&self, id: u64) -> Option<Option<Arc<DataKey>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
+    }
+}
+
 /// Some records of a commit, each with the place of its body, and the bytes that hold all of those.
-struct Part<'a> {
+struct Wanted<'a> {
     commit: &'a Commit,
-    wanted: Vec<(&'a Entry, Range<u64>)>,
+    records: Vec<(&'a Entry, Range<u64>)>,
     span: Range<u64>,
 }
 
 impl Ledger {
-    /// Shows `visit` the commits in `range`, a few at a time, each checked in itself and against the one before.
-    pub(crate) fn walk(&self, range: Range<u64>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
-        let (store, mut next) = (&*self.store, range.start);
-        let mut tip = (next == 0).then(Tip::default);
-        while next < range.end {
-            let (fronts, mut commits) = (store.fronts(next..range.end)?, Vec::new());
-            if fronts.is_empty() {
-                return Err(state::missing(store, next));
-            }
-            for parsed in parallel::map(&fronts, fronts.iter().map(Vec::len).sum(), |front| Commit::parse(front)) {
-                let commit = parsed.map_err(|error| error.at(store.place(next)))?;
-                if commit.header.first != next {
-                    return Err(state::missing(store, next));
-                }
-                tip.iter().try_for_each(|tip| commit.require_follows(tip)).at_commit(store, &commit)?;
-                (next, tip) = (commit.header.end(), Some(commit.tip()));
-                commits.push(commit);
-            }
-            drop(fronts);
-            visit(&commits)?;
-        }
-        match tip.filter(|tip| next >= self.size() && range.start < range.end && *tip != self.state.tip) {
-            Some(_) => Err(Error::failed("the ledger changed while it was being read")),
-            None => Ok(()),
-        }
-    }
-
     /// Shows `visit` the signed commits that hold the records under `key`, or else all commits.
     pub(crate) fn commits(&self, key: Option<Key>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
-        self.signed_commits(
-            key.map_or_else(|| std::iter::once(0..self.size()).collect(), |key| self.catalog.ranges(key)),
-            visit,
-        )
+        let Some(key) = key else { return self.signed_commits(0..self.size(), visit) };
+        for range in self.catalog.ranges(key) {
+            self.signed_commits(range, visit)?;
+        }
+        Ok(())
     }
 
     /// As [`Self::commits`] for several keys, each commit once, and also the commit that starts at `extra`.
@@ -68,79 +57,104 @@ impl Ledger {
         extra: Option<u64>,
         visit: &mut dyn FnMut(&[Commit]) -> Result<()>,
     ) -> Result<()> {
-        let mut ranges: Vec<_> =
-            keys.iter().flat_map(|key| self.catalog.ranges(*key)).chain(extra.map(|first| first..first + 1)).collect();
+        let mut ranges: Vec<_> = keys.iter().flat_map(|key| self.catalog.ranges(*key)).collect();
+        if let Some(first) = extra {
+            ranges.push(first..first + 1);
+        }
         ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, last| (next.start < last.end).then(|| last.end = last.end.max(next.end)).is_some());
-        self.signed_commits(ranges, visit)
-    }
-
-    fn signed_commits(&self, ranges: Vec<Range<u64>>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
+        let mut merged = Vec::<Range<u64>>::new();
         for range in ranges {
-            self.walk(range, &mut |commits| {
-                let checks = parallel::map(commits, commits.len() << 12, |commit| {
-                    self.state.require_authorised(&*self.store, commit)
-                });
-                checks.into_iter().collect::<Result<()>>().and_then(|()| visit(commits))
-            })?;
+            match merged.last_mut() {
+                Some(last) if range.start < last.end => last.end = last.end.max(range.end),
+                _ => merged.push(range),
+            }
+        }
+        for range in merged {
+            self.signed_commits(range, visit)?;
         }
         Ok(())
     }
 
-    /// Shows `visit` the records of `commits` that pass `filter`, a few megabytes at a time.
+    fn signed_commits(&self, range: Range<u64>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
+        self.log.walk(range, &mut |commits| {
+            let cost = commits.len() * SIGNATURE_COST_BYTES;
+            for outcome in parallel::map(commits, cost, |commit| self.log.recheck(commit)) {
+                outcome?;
+            }
+            visit(commits)
+        })
+    }
+
+    /// Shows `visit` the records of `commits` that pass `filter`, a megabyte or so at a time, and never part of a
+    /// commit's.
     pub(crate) fn read_records(
         &self,
         commits: &[Commit],
         filter: &Filter,
         visit: &mut dyn FnMut(Vec<Record>) -> Result<()>,
     ) -> Result<()> {
-        let (mut parts, mut bytes) = (Vec::new(), 0);
-        for (at, commit) in commits.iter().enumerate() {
-            let wanted: Vec<_> = commit.placed().filter(|(entry, _)| filter(entry)).collect();
-            if let Some(span) = wanted.first().zip(wanted.last()).map(|(first, last)| first.1.start..last.1.end) {
-                bytes += span.end - span.start;
-                parts.push(Part { commit, wanted, span });
-            }
-            if bytes >= BATCH_BYTES / 2 || (at + 1 == commits.len() && !parts.is_empty()) {
-                let spans: Vec<_> = parts.iter().map(|part| (part.commit.header.first, part.span.clone())).collect();
-                let mut batch = Vec::new();
-                for (part, stored) in parts.drain(..).zip(self.store.read_many(&spans)?) {
-                    batch.extend(self.open_records(&part, &stored)?);
-                }
-                visit(batch)?;
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        for commit in commits {
+            let records: Vec<_> = commit.placed().filter(|(entry, _)| filter(entry)).collect();
+            let Some(((_, first), (_, last))) = records.first().zip(records.last()) else { continue };
+            let span = first.start..last.end;
+            bytes += span.end - span.start;
+            batch.push(Wanted { commit, records, span });
+            if bytes >= BATCH_BYTES {
+                visit(self.read_batch(&batch)?)?;
+                batch.clear();
                 bytes = 0;
             }
         }
-        Ok(())
+        if batch.is_empty() { Ok(()) } else { visit(self.read_batch(&batch)?) }
     }
 
-    fn open_records(&self, Part { commit, wanted, span }: &Part, stored: &[u8]) -> Result<Vec<Record>> {
-        // Unwrapping a key reads the ledger, which must not happen inside the parallel part.
-        let mut keys = BTreeMap::new();
-        for id in wanted.iter().filter_map(|(entry, _)| Some(entry.seal?.key)).collect::<BTreeSet<_>>() {
-            keys.extend(self.data_key(id)?.map(|key| (id, key)));
+    fn read_batch(&self, batch: &[Wanted]) -> Result<Vec<Record>> {
+        let spans: Vec<_> = batch.iter().map(|wanted| (wanted.commit.header.first, wanted.span.clone())).collect();
+        let mut records = Vec::new();
+        for (wanted, stored) in batch.iter().zip(self.log.store.read_many(&spans)?) {
+            records.extend(self.open_records(wanted, &stored)?);
         }
-        let record = |(entry, bytes): &(&Entry, Range<u64>)| {
-            let stored = &stored[(bytes.start - span.start) as usize..(bytes.end - span.start) as usize];
-            let body = match (self.is_served(entry, stored)?, &entry.seal) {
-                (false, _) => Err(Absence::Erased),
-                (true, None) => Ok(stored.to_vec()),
-                (true, Some(seal)) => {
-                    let opened = keys.get(&seal.key).map(|key| key.open(stored, seal, &entry.commitment));
-                    opened.transpose().at(format_args!("record {}", entry.index))?.ok_or(Absence::Locked)
-                }
-            };
+        Ok(records)
+    }
+
+    fn open_records(&self, Wanted { commit, records, span }: &Wanted, stored: &[u8]) -> Result<Vec<Record>> {
+        // Unwrapping a key reads the ledger, which must not happen inside the parallel part.
+        let ids: BTreeSet<_> = records.iter().filter_map(|(entry, _)| Some(entry.seal?.key)).collect();
+        let mut keys = BTreeMap::new();
+        for id in ids {
+            if let Some(key) = self.data_key(id)? {
+                keys.insert(id, key);
+            }
+        }
+        let opened = parallel::map(records, stored.len(), |(entry, place)| {
+            let stored = &stored[(place.start - span.start) as usize..(place.end - span.start) as usize];
             let leaf = commit.leaves[(entry.index - commit.header.first) as usize];
-            Ok(Record { entry: (*entry).clone(), leaf, body })
-        };
-        parallel::map(wanted, stored.len(), record).into_iter().collect::<Result<_>>().at_commit(&*self.store, commit)
+            Ok(Record { entry: (*entry).clone(), leaf, body: self.open_body(entry, stored, &keys)? })
+        });
+        opened.into_iter().collect::<Result<_>>().at_commit(&*self.log.store, commit)
+    }
+
+    fn open_body(
+        &self,
+        entry: &Entry,
+        stored: &[u8],
+        keys: &BTreeMap<u64, Arc<DataKey>>,
+    ) -> Result<Result<Vec<u8>, Absence>> {
+        if !self.log.is_intact(entry, stored)? {
+            return Ok(Err(Absence::Erased));
+        }
+        let Some(seal) = &entry.seal else { return Ok(Ok(stored.to_vec())) };
+        let Some(key) = keys.get(&seal.key) else { return Ok(Err(Absence::Locked)) };
+        key.open(stored, seal, &entry.commitment).map(Ok).at(format_args!("record {}", entry.index))
     }
 
     /// All the records under `key` that pass `filter`.
     pub(crate) fn records(&self, key: Key, filter: &Filter) -> Result<Vec<Record>> {
         let mut found = Vec::new();
         self.commits(Some(key), &mut |commits| {
-            self.read_records(commits, &|entry| is_under(entry, key) && filter(entry), &mut |records| {
+            self.read_records(commits, &|entry| key.covers(entry) && filter(entry), &mut |records| {
                 found.extend(records);
                 Ok(())
             })
@@ -152,13 +166,8 @@ impl Ledger {
     pub(crate) fn entries(&self, key: Key, filter: &Filter) -> Result<Vec<Entry>> {
         let mut found = Vec::new();
         self.commits(Some(key), &mut |commits| {
-            found.extend(
-                commits
-                    .iter()
-                    .flat_map(|commit| &commit.entries)
-                    .filter(|entry| is_under(entry, key) && filter(entry))
-                    .cloned(),
-            );
+            let entries = commits.iter().flat_map(|commit| &commit.entries);
+            found.extend(entries.filter(|entry| key.covers(entry) && filter(entry)).cloned());
             Ok(())
         })?;
         Ok(found)
@@ -170,66 +179,35 @@ impl Ledger {
             return Err(Error::input(format!("there is no record {index}; the last is {}", self.size() - 1))
                 .hint("`evl log` lists them"));
         }
-        let commit = state::commit_holding(&*self.store, index)?;
-        self.state.require_authorised(&*self.store, &commit).map(|()| commit)
+        let commit = log::commit_holding(&*self.log.store, index)?;
+        self.log.recheck(&commit)?;
+        Ok(commit)
     }
 
     pub(crate) fn record(&self, index: u64) -> Result<Record> {
+        let found = self.first_in_commit(index, &|entry| entry.index == index)?;
+        found.ok_or_else(|| log::missing(&*self.log.store, index))
+    }
+
+    /// The first record that passes `filter` in the commit that holds record `index`.
+    pub(super) fn first_in_commit(&self, index: u64, filter: &Filter) -> Result<Option<Record>> {
         let mut found = None;
-        self.read_records(&[self.commit_holding(index)?], &|entry| entry.index == index, &mut |mut records| {
-            found = records.pop();
+        self.read_records(&[self.commit_holding(index)?], filter, &mut |records| {
+            found = records.into_iter().next();
             Ok(())
         })?;
-        found.ok_or_else(|| state::missing(&*self.store, index))
-    }
-
-    /// True for an intact body, false for one that an erasure lists, and an error for any other.
-    pub(super) fn is_served(&self, entry: &Entry, stored: &[u8]) -> Result<bool> {
-        let Some(erasure) = self.authority().erasure_of(entry.index) else {
-            let is_intact = sha256(stored) == *entry.stored_hash();
-            return if is_intact || self.was_just_erased(entry.index)? {
-                Ok(is_intact)
-            } else {
-                Err(state::changed_body(entry))
-            };
-        };
-        let problem = match () {
-            () if erasure.run != entry.run || entry.kind.is_control() || entry.kind == Kind::RUN => {
-                "an erasure lists it, and may not"
-            }
-            () if erasure.is_done && stored.iter().any(|&byte| byte != 0) => {
-                "it was erased, yet its body is not all zeros"
-            }
-            () => return Ok(false),
-        };
-        Err(Error::failed(format!("record {}: {problem}", entry.index)))
-    }
-
-    /// Another process may have erased a body since this one opened the ledger.
-    fn was_just_erased(&self, index: u64) -> Result<bool> {
-        let mut now = State::at_head(&*self.store)?;
-        now.advance(&*self.store, false, &mut |_| {})?;
-        Ok(now.authority.erasure_of(index).is_some())
+        Ok(found)
     }
 
     pub(super) fn data_key(&self, id: u64) -> Result<Option<Arc<DataKey>>> {
-        let keys = || self.data_keys.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = keys().get(&id) {
-            return Ok(known.clone());
+        if let Some(known) = self.data_keys.recall(id) {
+            return Ok(known);
         }
         let identities = self.home.identities()?;
         let wrappings = self.records(Key::Subject(Kind::DATA_KEY, id), &|_| true)?;
         let unwrap = |record: &Record| identities.unwrap(&record.control::<control::DataKey>().ok()?.wrapped, id);
         let key = wrappings.iter().find_map(unwrap).map(Arc::new);
-        keys().insert(id, key.clone());
+        self.data_keys.remember(id, key.clone());
         Ok(key)
-    }
-}
-
-fn is_under(entry: &Entry, key: Key) -> bool {
-    match key {
-        Key::Run(run) => entry.run == Some(run),
-        Key::Kind(kind) => entry.kind == kind,
-        Key::Subject(kind, subject) => entry.kind == kind && entry.subject == Some(subject),
     }
 }

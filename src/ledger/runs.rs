@@ -3,7 +3,7 @@
 use super::read::Filter;
 use super::{Key, Ledger};
 use crate::error::{Error, Result};
-use crate::evidence::{Detail, Digest, KeepText, Provenance, Run, RunHeader, RunOrigin, Sink, Source};
+use crate::evidence::{Detail, Digest, Provenance, RunHeader, RunOrigin, Sink, Source};
 use crate::proof::{Entry, Kind, RunId, RunTally, control};
 use crate::verify::{Record, RecordDecoder};
 use serde::{Deserialize, Serialize};
@@ -14,10 +14,10 @@ pub fn name_number(name: &str) -> u64 {
 }
 
 pub fn require_name(name: &str) -> Result<()> {
-    match name.trim().is_empty() || name.len() > 200 || name.contains(|c: char| c == '#' || c.is_control()) {
-        true => Err(Error::input("a name must have 1 to 200 bytes, and no `#` or control character")),
-        false => Ok(()),
+    if name.trim().is_empty() || name.len() > 200 || name.contains(|c: char| c == '#' || c.is_control()) {
+        return Err(Error::input("a name must have 1 to 200 bytes, and no `#` or control character"));
     }
+    Ok(())
 }
 
 /// Turns a case's task and id into its opaque number. The key is a record of its own, so it can be erased.
@@ -49,12 +49,6 @@ pub struct StoredRun<'a> {
 }
 
 impl Ledger {
-    /// Reads a run by its name, or by at least six characters of its id.
-    pub fn load(&self, run: &str) -> Result<Run> {
-        let stored = self.find_run(run)?.ok_or_else(|| Error::input(format!("the ledger has no run `{run}`")))?;
-        crate::grade::load(&stored, KeepText::Examples)
-    }
-
     fn stored(&self, record: Record) -> Result<StoredRun<'_>> {
         let id = record.entry.run.ok_or_else(|| Error::failed(format!("{record}: it names no run")))?;
         Ok(StoredRun { ledger: self, id, opening: record.json()?, entry: record.entry })
@@ -65,13 +59,18 @@ impl Ledger {
     }
 
     pub(crate) fn run_named(&self, name: &str) -> Result<Option<StoredRun<'_>>> {
-        let records = self.records(Key::Subject(Kind::RUN, name_number(name)), &|_| true)?;
-        Ok(records
-            .into_iter()
-            .map(|record| self.stored(record))
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .find(|run| run.opening.name == name))
+        for record in self.records(Key::Subject(Kind::RUN, name_number(name)), &|_| true)? {
+            let run = self.stored(record)?;
+            if run.opening.name == name {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For a run that some record names, and that must therefore have been opened.
+    pub(crate) fn existing_run(&self, id: RunId) -> Result<StoredRun<'_>> {
+        self.run(id)?.ok_or_else(|| Error::failed(format!("run {id} is named in the ledger, and was never opened")))
     }
 
     pub(crate) fn run(&self, id: RunId) -> Result<Option<StoredRun<'_>>> {
@@ -81,16 +80,7 @@ impl Ledger {
     /// A record of the commit that opened a run.
     fn at_opening(&self, id: RunId, kind: Kind) -> Result<Option<Record>> {
         let Some(first) = self.catalog.ranges(Key::Run(id)).first().map(|range| range.start) else { return Ok(None) };
-        let mut found = None;
-        self.read_records(
-            &[self.commit_holding(first)?],
-            &|entry| entry.kind == kind && entry.run == Some(id),
-            &mut |records| {
-                found = records.into_iter().next();
-                Ok(())
-            },
-        )?;
-        Ok(found)
+        self.first_in_commit(first, &|entry| entry.kind == kind && entry.run == Some(id))
     }
 
     pub(crate) fn find_run(&self, wanted: &str) -> Result<Option<StoredRun<'_>>> {
@@ -126,11 +116,10 @@ impl Ledger {
 impl StoredRun<'_> {
     /// None once the run's ids have been erased.
     pub fn numbering(&self) -> Result<Option<Numbering>> {
-        self.ledger
-            .at_opening(self.id, Kind::NUMBERING)?
-            .filter(|record| record.body.is_ok())
-            .map(|record| record.json())
-            .transpose()
+        match self.ledger.at_opening(self.id, Kind::NUMBERING)? {
+            Some(record) if record.body.is_ok() => record.json().map(Some),
+            _ => Ok(None),
+        }
     }
 
     /// Whether the run has a record of this very case. It takes no key to tell.
@@ -168,11 +157,13 @@ impl StoredRun<'_> {
 
     /// Shows `visit` the run's records that pass `filter`, and checks that they are all that it closed on.
     pub fn each_record(&self, filter: &Filter, visit: &mut dyn FnMut(Vec<Record>) -> Result<()>) -> Result<()> {
-        let (mut tally, mut close) = (RunTally::default(), None);
+        let mut tally = RunTally::default();
+        let mut close = None;
         let wanted = |entry: &Entry| entry.run == Some(self.id) && (filter(entry) || entry.kind == Kind::CLOSE);
         self.ledger.commits(Some(Key::Run(self.id)), &mut |commits| {
-            let records = commits.iter().flat_map(|commit| commit.entries.iter().zip(&commit.leaves));
-            records.filter(|(entry, _)| entry.run == Some(self.id)).for_each(|(entry, leaf)| tally.add(entry, leaf));
+            for commit in commits {
+                tally.add_from(commit, self.id);
+            }
             self.ledger.read_records(commits, &wanted, &mut |mut records| {
                 if let Some(record) = records.iter().find(|record| record.entry.kind == Kind::CLOSE) {
                     close = Some(record.control::<control::Close>()?);
@@ -181,11 +172,18 @@ impl StoredRun<'_> {
                 visit(records)
             })
         })?;
-        match close.is_some_and(|close| close != tally.close()) {
-            true => Err(Error::failed(format!("run {} was closed on other records than these", self.opening.name))
-                .hint("run `evl verify`")),
-            false => Ok(()),
+        if close.is_some_and(|close| close != tally.close()) {
+            let problem = format!("run {} was closed on other records than these", self.opening.name);
+            return Err(Error::failed(problem).hint("run `evl verify`"));
         }
+        Ok(())
+    }
+
+    /// As [`Source::stream`], for only the records of the kinds that pass `is_wanted`.
+    pub fn stream_kinds(&self, detail: Detail, is_wanted: fn(Kind) -> bool, sink: &mut Sink) -> Result<()> {
+        let mut decoder = RecordDecoder::new(self.ledger.authority(), detail);
+        let filter = |entry: &Entry| RecordDecoder::needs(entry.kind, detail) && is_wanted(entry.kind);
+        self.each_record(&filter, &mut |records| sink(decoder.items(&records)?))
     }
 }
 
@@ -214,8 +212,8 @@ impl Source for SharedRun {
         &self.opening.name
     }
 
-    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
-        self.stored().stream(want, sink)
+    fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {
+        self.stored().stream(detail, sink)
     }
 }
 
@@ -224,8 +222,7 @@ impl Source for StoredRun<'_> {
         &self.opening.name
     }
 
-    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
-        let mut decoder = RecordDecoder::new(self.ledger.authority(), want);
-        self.each_record(&|entry| RecordDecoder::needs(entry.kind, want), &mut |records| sink(decoder.items(&records)?))
+    fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {
+        self.stream_kinds(detail, |_| true, sink)
     }
 }

@@ -1,14 +1,17 @@
 //! The ledger against simulated stores: every byte changed, every write failed, and commits made by hand.
 
+mod damage;
 mod faults;
 mod forgery;
 mod tampering;
 
 use super::*;
 use crate::error::Fault;
-use crate::evidence::CaseRef;
+use crate::evidence::{CaseRef, KeepText, Run};
 use crate::proof::Kind;
 use crate::store::simulated::Simulated;
+use crate::verify::{Checklist, ClaimCode, Subject, Verification, VerifyStatus};
+use std::sync::Arc;
 
 const MARKER: &str = "marker-in-case-1";
 
@@ -29,13 +32,15 @@ impl Bench {
     fn filled(as_bucket: bool) -> Self {
         let bench = Self::new(as_bucket);
         let mut appender = Appender::over(bench.writer().unwrap());
-        (0..3).for_each(|case| drop(append_case(&mut appender, case).unwrap()));
+        for case in 0..3 {
+            append_case(&mut appender, case).unwrap();
+        }
         bench
     }
 
     /// The same bytes and key on a machine that has seen no checkpoint.
     fn copy(&self) -> Self {
-        _ = std::fs::remove_dir_all(self.home.path("seen"));
+        self.forget();
         Self {
             medium: self.medium.copy(),
             as_bucket: self.as_bucket,
@@ -52,12 +57,24 @@ impl Bench {
         Ledger::over(self.medium.store(self.as_bucket), &self.home)
     }
 
+    fn log(&self) -> Result<(Log, LastSeen)> {
+        Log::open(self.medium.store(self.as_bucket), &self.home)
+    }
+
+    /// Makes this a machine that has seen no checkpoint.
+    fn forget(&self) {
+        if self.home.path("seen").exists() {
+            std::fs::remove_dir_all(self.home.path("seen")).unwrap();
+        }
+    }
+
     fn verify(&self) -> Verification {
-        let (mut report, trust) = (Verification::of("simulated"), self.home.trust().unwrap());
-        let outcome = self
-            .ledger()
-            .and_then(|ledger| ledger.existing(&Location::Folder("".into()))?.verify_all(&trust, None, &mut report));
-        report.conclude(outcome).unwrap()
+        let mut checklist = Checklist::new(Subject::Ledger, "simulated");
+        let against = Against { trust: &self.home.trust().unwrap(), since: None, roots: None };
+        if let Some((log, last_seen)) = checklist.attempt(ClaimCode::Records, self.log()).unwrap() {
+            verify::check_log(&log, &last_seen, &against, &mut checklist).unwrap();
+        }
+        checklist.conclude()
     }
 
     #[track_caller]
@@ -78,17 +95,13 @@ impl Bench {
     }
 
     fn case_ids(&self) -> Vec<String> {
-        self.ledger()
-            .unwrap()
-            .indexed()
-            .unwrap()
-            .load("r")
-            .unwrap()
-            .cases("t")
-            .iter()
-            .map(|case| case.id.clone())
-            .collect()
+        read(&self.ledger().unwrap()).unwrap().cases("t").iter().map(|case| case.id.clone()).collect()
     }
+}
+
+/// The run called `r`.
+fn read(ledger: &Ledger) -> Result<Run> {
+    Run::read(&ledger.run_named("r")?.unwrap(), KeepText::Nothing)
 }
 
 fn append_case(appender: &mut Appender, case: u32) -> Result<Vec<u64>> {
@@ -136,7 +149,9 @@ fn a_writer_that_is_behind_links_onto_the_new_head() {
     for as_bucket in [false, true] {
         let bench = Bench::filled(as_bucket);
         let mut appenders = [(); 2].map(|()| Appender::over(bench.writer().unwrap()));
-        (3..9).for_each(|case| drop(append_case(&mut appenders[case as usize % 2], case).unwrap()));
+        for case in 3..9 {
+            append_case(&mut appenders[case as usize % 2], case).unwrap();
+        }
         bench.assert_verifies("two writers");
         assert_eq!(bench.case_ids().len(), 9);
     }
@@ -145,8 +160,8 @@ fn a_writer_that_is_behind_links_onto_the_new_head() {
 #[test]
 fn a_reader_looks_again_for_erasures_before_it_cries_tampering() {
     let bench = Bench::filled(false);
-    let reader = bench.ledger().unwrap().indexed().unwrap();
+    let reader = bench.ledger().unwrap();
     erase_case_1(&mut bench.writer().unwrap()).unwrap();
-    assert_eq!(reader.load("r").unwrap().cases("t")[1].absence, Some(crate::evidence::Absence::Erased));
+    assert_eq!(read(&reader).unwrap().cases("t")[1].absence, Some(crate::evidence::Absence::Erased));
     assert!(reader.entries(Key::Kind(Kind::ERASURE), &|_| true).unwrap().is_empty());
 }

@@ -32,10 +32,10 @@ impl TrustedLedger {
     /// The inner error holds at least one doubt.
     pub fn of(ledger: &Arc<Ledger>, trust: &Trust) -> Result<Result<Self, Vec<Doubt>>> {
         let mut doubts = Vec::new();
-        if let Some(detail) = ledger.rollback()? {
+        if let Some(detail) = ledger.last_seen.rollback(&ledger.log)? {
             doubts.push(Doubt::RolledBack { detail });
         }
-        if !ledger.state.has_head {
+        if !ledger.log.has_head {
             doubts.push(Doubt::HeadMissing);
         }
         let owner = &ledger.authority().member(0)?.key;
@@ -73,7 +73,9 @@ impl std::fmt::Display for Doubt {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::UntrustedOwner { owner } => write!(f, "the ledger's first owner, {owner}, is not trusted"),
-            Self::HeadMissing => f.write_str("the ledger's head is missing, so lost records could go unnoticed"),
+            Self::HeadMissing => {
+                f.write_str("the ledger's head is missing or empty, so lost records could go unnoticed")
+            }
             Self::RolledBack { detail } => f.write_str(detail),
         }
     }

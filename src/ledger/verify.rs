@@ -1,261 +1,246 @@
-//! Checks every stored byte outside the index. It needs no secret key, and believes no index or cache.
+//! Puts every stored byte outside the index through the checker. It needs no secret key, and believes no cache.
 
-use super::state::AtCommit;
-use super::{Home, Ledger};
-use crate::error::{At, Error, Fault, Result};
-use crate::proof::{Checkpoint, Commit, Kind, RunBook, control};
+use super::log::{AtCommit, Log};
+use super::prover::contradiction;
+use super::{Doubt, Home, LastSeen};
+use crate::error::{At, Error, Result};
+use crate::evidence::GradeTally;
+use crate::evidence::json::{self, Nesting};
+use crate::proof::control::{self, Anchor, Close};
+use crate::proof::{Checkpoint, Commit, Entry, Kind, body};
 use crate::store::Location;
-use crate::verify::Trust;
-use schemars::JsonSchema;
-use serde::Serialize;
+use crate::verify::{Census, Checklist, ClaimCode, Roots, Trust, WarningCode, timestamp};
+use crate::words::{count, some_of};
+use std::collections::BTreeMap;
 
 /// Small enough to be hashed while it is still in the processor's cache.
 const WINDOW_BYTES: u64 = 256 << 10;
+/// Each read from a bucket is a request.
+const BUCKET_WINDOW_BYTES: u64 = 16 << 20;
 /// The bodies of commits up to this size are fetched many at a time.
 const SMALL_BYTES: u64 = 16 << 10;
 
-/// From best to worst.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum VerifyStatus {
-    /// Every check that was made holds, under a trusted key.
-    #[default]
-    Verified,
-    /// Nothing is shown to be wrong, but the signer is not trusted or something could not be checked.
-    Unestablished,
-    /// Something was changed.
-    Failed,
+/// What a ledger is verified against.
+pub struct Against<'a> {
+    pub trust: &'a Trust,
+    /// An earlier checkpoint that it must extend.
+    pub since: Option<&'a Checkpoint>,
+    pub roots: Option<&'a Roots>,
 }
 
-/// The result of verifying a ledger, a bundle, a proof or a log.
-#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
-pub struct Verification {
-    /// The outcome.
-    pub status: VerifyStatus,
-    /// What was verified.
-    pub subject: String,
-    /// The ledger's name.
-    pub origin: Option<String>,
-    /// The key on which trust rests.
-    pub signer: Option<String>,
-    /// How many records were checked.
-    pub records: u64,
-    /// Why the status is not `verified`.
-    pub problems: Vec<Error>,
-    /// What was and was not shown.
-    #[serde(flatten)]
-    pub claims: Proved,
-    /// Time-stamps whose tokens are still to be checked, each with the size of the checkpoint that it is on.
-    #[serde(skip)]
-    pub(crate) anchors: Vec<(u64, control::Anchor)>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
-pub struct Proved {
-    pub proved: Vec<String>,
-    pub not_proved: Vec<String>,
-}
-
-impl Verification {
-    pub(crate) fn of(subject: impl ToString) -> Self {
-        Self { subject: subject.to_string(), ..Self::default() }
+/// Notes on `checklist` all that can be shown of the ledger at `location`.
+pub fn check_ledger(location: &Location, home: &Home, against: &Against, checklist: &mut Checklist) -> Result<()> {
+    let open = || {
+        let (log, last_seen) = Log::open(location.open(&home.cache(), false)?, home)?;
+        log.require_ledger(location)?;
+        Ok((log, last_seen))
+    };
+    match checklist.attempt(ClaimCode::Records, open())? {
+        Some((log, last_seen)) => check_log(&log, &last_seen, against, checklist),
+        None => Ok(()),
     }
+}
 
-    pub(crate) fn add(&mut self, problem: Error) {
-        self.status = self.status.max(if problem.fault == Fault::Failed {
-            VerifyStatus::Failed
+pub(super) fn check_log(log: &Log, last_seen: &LastSeen, against: &Against, checklist: &mut Checklist) -> Result<()> {
+    checklist.found.origin = Some(log.checkpoint().origin.clone());
+    checklist.found.records = log.size();
+    let Some(walked) = checklist.attempt(ClaimCode::Records, walk(log))? else { return Ok(()) };
+    let authority = log.chain.authority();
+    checklist.rests_on(&authority.member(0)?.key, against.trust, "first owner");
+    note_records(log, &walked, checklist);
+    walked.census.note(authority, checklist);
+    let outcome = note_end(log, [(last_seen.recalled.as_ref(), LastSeen::SOURCE), (against.since, GIVEN)], checklist);
+    checklist.attempt(ClaimCode::NoRollback, outcome)?;
+    timestamp::note(&walked.anchors, against.roots, checklist);
+    if !checklist.is_broken() {
+        last_seen.keep(log.checkpoint());
+    }
+    Ok(())
+}
+
+const GIVEN: &str = "the given checkpoint has";
+
+fn note_records(log: &Log, walked: &Walked, checklist: &mut Checklist) {
+    let Census { runs, records, sealed, .. } = &walked.census;
+    let claim = format!(
+        "{} in {} are unchanged, in order, and signed by keys with the right to sign them",
+        count(*records, "record"),
+        count(walked.commits, "commit")
+    );
+    checklist.holds(ClaimCode::Records, claim);
+    if !runs.closed().is_empty() {
+        let closed = count(runs.closed().len(), "closed run");
+        checklist.holds(ClaimCode::RunsWhole, format!("no record is missing from its {closed}"));
+    }
+    if walked.erased > 0 {
+        let erased = count(walked.erased, "erased record");
+        checklist.holds(ClaimCode::Erasures, format!("an owner's signed erasure accounts for its {erased}"));
+    }
+    if *sealed > 0 {
+        let limit =
+            format!("what its {} decrypt to: that is checked when they are read", count(*sealed, "encrypted record"));
+        checklist.limit(ClaimCode::Content, limit);
+    }
+    checklist.limit(ClaimCode::ScoresFollow, "that any run's scores are sound: `evl check RUN` works them out again");
+    if runs.unfinished() > 0 {
+        let message = format!("{} never closed, and may lack records", count(runs.unfinished(), "run"));
+        checklist.warn(WarningCode::RunNotClosed, message);
+    }
+    if !walked.contradicted.is_empty() {
+        let runs = some_of(&walked.contradicted);
+        let message = format!("a built-in grader contradicts grades that were recorded in run {runs}; see `evl check`");
+        checklist.warn(WarningCode::Finding(crate::audit::Code::GradeContradicts), message);
+    }
+    let pending = log.chain.authority().erasures().filter(|(_, erasure)| !erasure.is_done).count();
+    if pending > 0 {
+        let message = format!("{} unfinished; the next write finishes what was begun", count(pending, "erasure"));
+        checklist.warn(WarningCode::ErasureUnfinished, message);
+    }
+}
+
+/// Whether the ledger ends where it should: at its head, and not before any of the `earlier` checkpoints.
+fn note_end(log: &Log, earlier: [(Option<&Checkpoint>, &str); 2], checklist: &mut Checklist) -> Result<()> {
+    if log.has_head {
+        checklist.holds(ClaimCode::Head, "it reaches the last checkpoint that its writers noted");
+    } else {
+        checklist.problem(ClaimCode::Head, Error::from(&Doubt::HeadMissing));
+    }
+    if log.torn_bytes > 0 {
+        let bytes = count(log.torn_bytes, "byte");
+        let message = format!("part of a commit ({bytes}) follows the last whole one, as after a crash; it is ignored");
+        checklist.warn(WarningCode::TornTail, message);
+    }
+    for (checkpoint, source) in earlier {
+        let Some(checkpoint) = checkpoint else { continue };
+        if let Some(detail) = contradiction(log, checkpoint, source)? {
+            checklist.problem(ClaimCode::NoRollback, Error::from(&Doubt::RolledBack { detail }));
         } else {
-            VerifyStatus::Unestablished
-        });
-
-        self.problems.push(problem);
-    }
-
-    /// Takes the outcome of the checks. Only an error that says nothing about the evidence is passed on.
-    pub(crate) fn conclude(mut self, outcome: Result<()>) -> Result<Self> {
-        match outcome {
-            Err(error) if matches!(error.fault, Fault::Input | Fault::Environment) => return Err(error),
-            Err(error) => self.add(error),
-            Ok(()) => {}
-        }
-        match self.status {
-            VerifyStatus::Failed => self.claims = Proved::default(),
-            _ => self
-                .claims
-                .not_proved
-                .push("that a model gave these responses, or when: a signature shows only who recorded them".into()),
-        }
-        Ok(self)
-    }
-
-    pub(crate) fn require_trusted(&mut self, key: &crate::proof::PublicKey, trust: &Trust, role: &str) {
-        self.signer = Some(key.to_string());
-        match trust.accepts(key) {
-            true => self.claims.proved.push(format!("the {role} is {}, a key that you trust", key.name())),
-            false => self.add(
-                Error::unestablished(format!("the {role} is {}, a key that you have not trusted", key.name()))
-                    .hint("get the public key from its holder, not from here, and pass --trust KEY"),
-            ),
+            let claim = format!("nothing was cut off or rewritten among the {} records that {source}", checkpoint.size);
+            checklist.holds(ClaimCode::NoRollback, claim);
         }
     }
+    if earlier.iter().all(|(checkpoint, _)| checkpoint.is_none()) {
+        let limit = "rollback was not checked: this machine had not seen the ledger here, and no --since was given";
+        checklist.limit(ClaimCode::NoRollback, limit);
+    }
+    Ok(())
 }
 
+/// What a walk over every commit found.
 #[derive(Default)]
-struct Counts {
+struct Walked {
+    census: Census,
     commits: u64,
     erased: u64,
-    sealed: u64,
-    unknown: u64,
-    anchors: Vec<u64>,
+    /// Each with the size of the checkpoint that it is on.
+    anchors: Vec<(u64, Anchor)>,
+    /// The runs whose recorder signed that some of their grades are contradicted.
+    contradicted: Vec<String>,
 }
 
-impl Ledger {
-    pub(crate) fn verify_at(
-        location: &Location,
-        home: &Home,
-        trust: &Trust,
-        since: Option<&Checkpoint>,
-    ) -> Result<Verification> {
-        let mut report = Verification::of(location);
-        let outcome = location
-            .open(&home.cache(), false)
-            .and_then(|store| Self::over(store, home)?.existing(location)?.verify_all(trust, since, &mut report));
-        report.conclude(outcome)
-    }
+/// What the bodies of one commit say, as far as a verifier reads them.
+#[derive(Default)]
+struct Bodies {
+    closes: Vec<Close>,
+    anchors: Vec<(u64, Anchor)>,
+    contradicted: Vec<String>,
+    erased: u64,
+}
 
-    pub(super) fn verify_all(
-        &self,
-        trust: &Trust,
-        since: Option<&Checkpoint>,
-        report: &mut Verification,
-    ) -> Result<()> {
-        (report.origin, report.records) = (Some(self.checkpoint().origin.clone()), self.size());
-        let (counts, runs) = self.check_commits()?;
-        let stray = self.store.stray_bytes(self.size())?;
-        for record in counts.anchors.iter().map(|index| self.record(*index)) {
-            let record = record?;
-            let anchor: control::Anchor = record.control()?;
-            let stamped = Checkpoint::parse(anchor.checkpoint.as_bytes()).at(&record)?;
-            self.contradiction(&stamped, "its time-stamp has")?
-                .map_or(Ok(()), |problem| Err(Error::failed(problem).at(&record)))?;
-            report.anchors.push((stamped.size, anchor));
+fn walk(log: &Log) -> Result<Walked> {
+    let store = &*log.store;
+    let mut walked = Walked::default();
+    let mut anchors = Vec::new();
+    log.walk(0..log.size(), &mut |commits| {
+        let mut small_bodies = Vec::new();
+        for Commit { header, .. } in commits {
+            let is_small = header.frame_bytes() - header.front_bytes() <= SMALL_BYTES;
+            small_bodies.push((header.first, if is_small { header.front_bytes()..header.frame_bytes() } else { 0..0 }));
         }
-        let Proved { proved, not_proved } = &mut report.claims;
-        proved.push(format!(
-            "{} records in {} commits are unchanged, in order, and signed by keys with the right to sign them",
-            self.size(),
-            counts.commits
-        ));
-        proved.extend(
-            (!runs.closed().is_empty())
-                .then(|| format!("{} closed run(s) hold every record that they closed on", runs.closed().len())),
-        );
-        proved.extend(
-            (counts.erased > 0)
-                .then(|| format!("{} erased record(s) are each listed in an owner's signed erasure", counts.erased)),
-        );
-        let pending = self.authority().erasures().filter(|(_, erasure)| !erasure.is_done).count();
-        for (count, caveat) in [
-            (runs.unfinished() as u64, "run(s) were never closed, so they may lack records"),
-            (
-                counts.sealed,
-                "encrypted record(s) were checked as ciphertext; what they decrypt to is checked when they are read",
-            ),
-            (counts.unknown, "record(s) are of a kind that this version does not know"),
-            (pending as u64, "erasure(s) are unfinished; the next write finishes them"),
-            (stray, "byte(s) after the last commit were never acknowledged, and are ignored"),
-        ] {
-            not_proved.extend((count > 0).then(|| format!("{count} {caveat}")));
-        }
-        let earlier = [(self.memory.recalled.as_ref(), "this machine saw"), (since, "the given checkpoint has")];
-        for (checkpoint, source) in earlier.into_iter().filter_map(|(checkpoint, source)| Some((checkpoint?, source))) {
-            match self.contradiction(checkpoint, source)? {
-                Some(problem) => {
-                    report.add(Error::failed(problem).hint(
-                        "restore the newer copy; after a deliberate restore, `evl trust --accept` adopts this one",
-                    ))
-                }
-                None => report.claims.proved.push(format!(
-                    "nothing was cut off or rewritten among the {} records that {source}",
-                    checkpoint.size
-                )),
+        let fetched = store.read_many(&small_bodies)?;
+        let work: Vec<_> = commits.iter().zip(&fetched).collect();
+        // A signature costs about as much as hashing 4 KiB.
+        let bytes = commits.iter().map(|commit| commit.header.frame_bytes() as usize + 4096).sum();
+        let checked = crate::parallel::map(&work, bytes, |(commit, fetched)| check_commit(log, commit, fetched));
+        for (commit, bodies) in commits.iter().zip(checked) {
+            let bodies = bodies?;
+            let mut closes = bodies.closes.iter();
+            for (entry, leaf) in commit.entries.iter().zip(&commit.leaves) {
+                let close = if entry.kind == Kind::CLOSE { closes.next() } else { None };
+                walked.census.add(entry, leaf, close).at_commit(store, commit)?;
             }
+            walked.commits += 1;
+            walked.erased += bodies.erased;
+            walked.contradicted.extend(bodies.contradicted);
+            anchors.extend(bodies.anchors);
         }
-        if earlier.iter().all(|(checkpoint, _)| checkpoint.is_none()) {
-            report.claims.not_proved.push(
-                "rollback was not checked: this machine had not seen the ledger here, and no --since was given".into(),
-            );
+        Ok(())
+    })?;
+    store.require_no_gap(log.size())?;
+    for (index, anchor) in anchors {
+        let stamped = Checkpoint::parse(anchor.checkpoint.as_bytes()).at(format_args!("record {index}"))?;
+        if let Some(problem) = contradiction(log, &stamped, "its time-stamp has")? {
+            return Err(Error::failed(format!("record {index}: {problem}")));
         }
-        if !self.state.has_head {
-            report.add(
-                Error::unestablished("head: it is missing, so damage at the end cannot be told from a crash")
-                    .hint("restore it, or adopt the ledger with `evl trust --accept`"),
-            );
+        walked.anchors.push((stamped.size, anchor));
+    }
+    Ok(walked)
+}
+
+/// Checks a commit's signature, authority and bodies. `fetched` is as much of the bodies as is already at hand.
+fn check_commit(log: &Log, commit: &Commit, fetched: &[u8]) -> Result<Bodies> {
+    log.recheck(commit)?;
+    let window_bytes = if log.store.can_tear() { WINDOW_BYTES } else { BUCKET_WINDOW_BYTES };
+    let mut window = std::borrow::Cow::from(fetched);
+    let mut start = commit.header.front_bytes();
+    let mut bodies = Bodies::default();
+    for (entry, place) in commit.placed() {
+        if place.end > start + window.len() as u64 {
+            start = place.start;
+            let end = (start + window_bytes).min(commit.header.frame_bytes()).max(place.end);
+            window = log.store.read(commit.header.first, start..end)?.into();
         }
-        if let Some(index) = self.authority().unknown_critical() {
-            report.add(
-                Error::unestablished(format!(
-                    "record {index} is critical, and of a kind that this version does not know"
-                ))
-                .hint("upgrade evl"),
-            );
+        let stored = &window[(place.start - start) as usize..(place.end - start) as usize];
+        if log.is_intact(entry, stored).at_commit(&*log.store, commit)? {
+            bodies.read(entry, stored).at(format_args!("record {}", entry.index))?;
+        } else {
+            bodies.erased += 1;
         }
-        self.authority().root().into_iter().for_each(|root| report.require_trusted(&root.key, trust, "first owner"));
-        if report.status != VerifyStatus::Failed {
-            self.memory.keep(self.checkpoint());
+    }
+    crate::progress::advance(commit.header.frame_bytes());
+    Ok(bodies)
+}
+
+impl Bodies {
+    fn read(&mut self, entry: &Entry, stored: &[u8]) -> Result<()> {
+        match (entry.kind, entry.run) {
+            (Kind::CLOSE, _) => self.closes.push(control::decode(stored)?),
+            (Kind::ANCHOR, _) => self.anchors.push((entry.index, control::decode(stored)?)),
+            (Kind::PROFILE, Some(run)) if entry.seal.is_none() && signs_a_contradiction(stored) => {
+                self.contradicted.push(run.short());
+            }
+            _ => {}
         }
         Ok(())
     }
+}
 
-    fn check_commits(&self) -> Result<(Counts, RunBook)> {
-        let (mut counts, mut runs) = (Counts::default(), RunBook::default());
-        self.walk(0..self.size(), &mut |commits| {
-            let bytes = commits.iter().map(|commit| commit.header.frame_bytes() as usize + 4096).sum();
-            let small_bodies = |Commit { header, .. }: &Commit| {
-                let bodies = header.front_bytes()..header.frame_bytes();
-                (header.first, if bodies.end - bodies.start <= SMALL_BYTES { bodies } else { 0..0 })
-            };
-            let windows = self.store.read_many(&commits.iter().map(small_bodies).collect::<Vec<_>>())?;
-            let work: Vec<_> = commits.iter().zip(&windows).collect();
-            let checked = crate::parallel::map(&work, bytes, |(commit, window)| self.check_commit(commit, window));
-            for (commit, closes) in commits.iter().zip(checked) {
-                let mut closes = closes?.into_iter();
-                for (entry, leaf) in commit.entries.iter().zip(&commit.leaves) {
-                    let close = (entry.kind == Kind::CLOSE).then(|| closes.next()).flatten();
-                    runs.add(entry, leaf, close.as_ref()).at_commit(&*self.store, commit)?;
-                    counts.erased += u64::from(self.authority().erasure_of(entry.index).is_some());
-                    counts.anchors.extend((entry.kind == Kind::ANCHOR).then_some(entry.index));
-                    counts.sealed += u64::from(entry.seal.is_some());
-                    counts.unknown += u64::from(!entry.kind.is_known());
-                }
-                counts.commits += 1;
-            }
-            Ok(())
-        })?;
-        Ok((counts, runs))
+/// Whether a profile says that a grader which its run names contradicts a grade. One that cannot be read says
+/// nothing here, and is refused by whoever reads its run.
+fn signs_a_contradiction(stored: &[u8]) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Tallies {
+        tasks: BTreeMap<String, TaskTallies>,
     }
-
-    /// Checks a commit's signature, authority and bodies. Returns its closing records.
-    /// `fetched` is as much of the bodies as is already at hand.
-    fn check_commit(&self, commit: &Commit, fetched: &[u8]) -> Result<Vec<control::Close>> {
-        self.state.require_authorised(&*self.store, commit)?;
-        let window_bytes = if self.store.can_tear() { WINDOW_BYTES } else { 64 * WINDOW_BYTES };
-        let (mut window, mut start, mut closes) = (fetched.to_vec(), commit.header.front_bytes(), Vec::new());
-        for (entry, bytes) in commit.placed() {
-            if bytes.end > start + window.len() as u64 {
-                start = bytes.start;
-                window = self.store.read(
-                    commit.header.first,
-                    start..(start + window_bytes).min(commit.header.frame_bytes()).max(bytes.end),
-                )?;
-            }
-            let stored = &window[(bytes.start - start) as usize..(bytes.end - start) as usize];
-            self.is_served(entry, stored).at_commit(&*self.store, commit)?;
-            if entry.kind == Kind::CLOSE {
-                closes.push(control::decode(stored).at(format_args!("record {}", entry.index))?);
-            }
-        }
-        crate::progress::advance(commit.header.frame_bytes());
-        Ok(closes)
+    #[derive(serde::Deserialize)]
+    struct TaskTallies {
+        grades: Option<BTreeMap<String, GradeTally>>,
     }
+    let Ok(content) = body::unpack(stored) else { return false };
+    if memchr::memmem::find(&content, b"\"declared\"").is_none() {
+        return false;
+    }
+    let Ok(Tallies { tasks }) = json::parse_within(&content, Nesting::OfRecord) else { return false };
+    let mut tallies = tasks.into_values().filter_map(|task| task.grades).flat_map(BTreeMap::into_values);
+    tallies.any(|tally| tally.counts.contradicted > 0 && tally.grader == Some(crate::evidence::GraderOrigin::Declared))
 }

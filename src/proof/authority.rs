@@ -4,7 +4,7 @@
 //! entry alone, and no index can hide a revocation.
 
 use super::control::{self, Admit, Erased, Hold, Revoke};
-use super::{Checkpoint, Entry, Kind, PublicKey, Role, RunId};
+use super::{Entry, Kind, PublicKey, Role, RunId};
 use crate::error::{At, Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,17 @@ pub struct Member {
     pub role: Role,
     pub admitted: u64,
     pub revoked: Option<u64>,
+}
+
+impl Member {
+    /// Why the member may not sign a record of `kind`, if they may not.
+    pub fn lacks_role_for(&self, kind: Kind) -> Option<String> {
+        if self.role >= kind.role() {
+            return None;
+        }
+        let needed = kind.role().name();
+        Some(format!("{} is a {}, and a {kind} record takes the {needed} role", self.name, self.role.name()))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -78,6 +89,11 @@ impl Authority {
         self.holds.contains(&None) || self.holds.contains(&run)
     }
 
+    /// The legal holds in force. None stands for the whole ledger.
+    pub fn holds(&self) -> &BTreeSet<Option<RunId>> {
+        &self.holds
+    }
+
     pub fn erasures(&self) -> impl Iterator<Item = (u64, &Erasure)> {
         self.erasures.iter().map(|(index, erasure)| (*index, erasure))
     }
@@ -88,40 +104,44 @@ impl Authority {
         self.erasures.get(erasure).filter(|_| index < *end)
     }
 
-    /// A record that this version cannot understand and must not ignore.
+    /// An owner's record that this version cannot understand and must not ignore.
     pub fn unknown_critical(&self) -> Option<u64> {
         self.unknown_critical
     }
 
-    /// Checks the signature on a commit by `author`.
-    pub fn require_signed(&self, author: u64, checkpoint: &Checkpoint) -> Result<()> {
-        checkpoint.note.require_sole_signer(&self.member(author)?.key)
-    }
-
     /// Checks an entry against the authority that was in force when it was written.
     pub fn permit(&self, entry: &Entry) -> Result<()> {
-        let member = self.member(entry.author).at(format_args!("record {}", entry.index))?;
-        let problem = match () {
-            () if entry.authority != self.in_force_at(entry.index) && !self.is_excerpted => {
-                "it does not name the authority record in force".into()
+        match self.objection_to(entry) {
+            Some(problem) => Err(Error::failed(format!("record {}: {problem}", entry.index))),
+            None => Ok(()),
+        }
+    }
+
+    fn objection_to(&self, entry: &Entry) -> Option<String> {
+        let Some(member) = self.members.get(&entry.author) else { return Some("its author was never admitted".into()) };
+        if !self.is_excerpted && entry.authority != self.in_force_at(entry.index) {
+            return Some("it does not name the authority record in force".into());
+        }
+        if entry.index > 0 && member.admitted >= entry.index {
+            return Some(format!("{} was not yet admitted", member.name));
+        }
+        if member.revoked.is_some_and(|revoked| revoked < entry.index) {
+            return Some(format!("the key of {} had been revoked", member.name));
+        }
+        if entry.kind.is_control() && entry.seal.is_some() {
+            return Some("a control record cannot be encrypted".into());
+        }
+        member.lacks_role_for(entry.kind)
+    }
+
+    /// The erasure that excuses a record from having its body. An erasure that may not list it is an error.
+    pub fn excuse_for(&self, entry: &Entry) -> Result<Option<&Erasure>> {
+        match self.erasure_of(entry.index) {
+            Some(erasure) if erasure.run != entry.run || !entry.kind.may_be_erased() => {
+                Err(Error::failed(format!("record {}: an erasure lists it, and may not", entry.index)))
             }
-            () if member.admitted >= entry.index && entry.index > 0 => format!("{} was not yet admitted", member.name),
-            () if member.revoked.is_some_and(|revoked| revoked < entry.index) => {
-                format!("the key of {} had been revoked", member.name)
-            }
-            () if member.role < entry.kind.role() => {
-                format!(
-                    "{} is a {}, and a {} record takes the {} role",
-                    member.name,
-                    member.role.name(),
-                    entry.kind,
-                    entry.kind.role().name()
-                )
-            }
-            () if entry.kind.is_control() && entry.seal.is_some() => "a control record cannot be encrypted".into(),
-            () => return Ok(()),
-        };
-        Err(Error::failed(format!("record {}: {problem}", entry.index)))
+            erasure => Ok(erasure),
+        }
     }
 
     /// Takes in the next authority record. The caller has checked `body` against the entry, and checks the signature.
@@ -155,19 +175,27 @@ impl Authority {
                         .hint("admit another owner first, or use `evl key rotate`"));
                 }
                 let member = self.members.get_mut(&admitted).filter(|member| member.revoked.is_none());
-                member.ok_or_else(|| Error::failed("it revokes a key that is not admitted"))?.revoked =
-                    Some(entry.index);
+                let member = member.ok_or_else(|| Error::failed("it revokes a key that is not admitted"))?;
+                member.revoked = Some(entry.index);
             }
             Kind::HOLD => {
                 let Hold { held } = control::decode(body)?;
-                _ = if held { self.holds.insert(entry.run) } else { self.holds.remove(&entry.run) };
+                if held {
+                    self.holds.insert(entry.run);
+                } else {
+                    self.holds.remove(&entry.run);
+                }
             }
             Kind::ERASURE => self.list(entry, control::decode::<control::Erasure>(body)?.targets)?,
             Kind::ERASED => {
                 let Erased { erasure } = control::decode(body)?;
                 self.erasures.get_mut(&erasure).ok_or_else(|| Error::failed("it completes no erasure"))?.is_done = true;
             }
-            kind => self.unknown_critical = self.unknown_critical.or((!kind.is_known()).then_some(entry.index)),
+            // Only an owner can stop every writer. Anyone else could thereby block their own revocation.
+            kind if !kind.is_known() && self.member(entry.author)?.role == Role::Owner => {
+                self.unknown_critical.get_or_insert(entry.index);
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -32,17 +32,26 @@ impl Checkpoint {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let note = Note::parse(bytes)?;
-        let fields = || {
-            let [origin, size, root, first] = note.text().lines().collect::<Vec<_>>()[..] else { return None };
-            let root = BASE64_STANDARD.decode(root).ok()?.try_into().ok()?;
-            Some((origin.to_owned(), size.parse().ok()?, root, first.strip_prefix("commit ")?.parse().ok()?))
-        };
-        match fields() {
-            Some((origin, size, root, first)) if first < size && text(&origin, size, &root, first) == note.text() => {
-                Ok(Self { origin, size, root, first, note })
-            }
-            _ => Err(Error::failed("not the checkpoint of an evl ledger")),
+        Self::of_note(note).ok_or_else(|| Error::failed("not the checkpoint of an evl ledger"))
+    }
+
+    fn of_note(note: Note) -> Option<Self> {
+        let lines: Vec<_> = note.text().lines().collect();
+        let [origin, size, root, first] = lines[..] else { return None };
+        let origin = origin.to_owned();
+        let size = size.parse().ok()?;
+        let root = BASE64_STANDARD.decode(root).ok()?.try_into().ok()?;
+        let first = first.strip_prefix("commit ")?.parse().ok()?;
+        // Numbers can be spelled in several ways, and only one of them is taken.
+        if first >= size || text(&origin, size, &root, first) != note.text() {
+            return None;
         }
+        Some(Self { origin, size, root, first, note })
+    }
+
+    /// Names the commit's records in a message.
+    pub fn describe_commit(&self) -> String {
+        super::commit::describe_records(self.first..self.size)
     }
 
     pub fn as_str(&self) -> &str {

@@ -35,24 +35,29 @@ impl Header {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes = bytes.get(..HEADER_BYTES).filter(|bytes| bytes.starts_with(MAGIC))?;
         let number = |range: Range<usize>| bytes[range].iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
-        let [first, count, entries_bytes, note_bytes, bodies_bytes] =
-            [4..12, 12..16, 16..20, 20..24, 24..32].map(number);
-        let is_bounded = first < 1 << 62
-            && entries_bytes <= count * ENTRY_BYTES_MAX
-            && note_bytes <= NOTE_BYTES_MAX
-            && bodies_bytes <= BODIES_BYTES_MAX;
-        (is_bounded && (1..=RECORDS_MAX as u64).contains(&count)).then_some(Self {
-            first,
-            count,
-            entries_bytes,
-            note_bytes,
-            bodies_bytes,
-        })
+        let header = Self {
+            first: number(4..12),
+            count: number(12..16),
+            entries_bytes: number(16..20),
+            note_bytes: number(20..24),
+            bodies_bytes: number(24..32),
+        };
+        let is_bounded = header.first < 1 << 62
+            && (1..=RECORDS_MAX as u64).contains(&header.count)
+            && header.entries_bytes <= header.count * ENTRY_BYTES_MAX
+            && header.note_bytes <= NOTE_BYTES_MAX
+            && header.bodies_bytes <= BODIES_BYTES_MAX;
+        is_bounded.then_some(header)
     }
 
     fn to_bytes(self) -> Vec<u8> {
-        let narrow = [self.count, self.entries_bytes, self.note_bytes].map(|number| (number as u32).to_be_bytes());
-        [MAGIC, &self.first.to_be_bytes()[..], narrow.as_flattened(), &self.bodies_bytes.to_be_bytes()].concat()
+        let mut bytes = MAGIC.to_vec();
+        bytes.extend(self.first.to_be_bytes());
+        for narrow in [self.count, self.entries_bytes, self.note_bytes] {
+            bytes.extend((narrow as u32).to_be_bytes());
+        }
+        bytes.extend(self.bodies_bytes.to_be_bytes());
+        bytes
     }
 
     /// The index after the commit's last record.
@@ -64,8 +69,13 @@ impl Header {
         32 * u64::from(self.first.count_ones())
     }
 
+    /// Where the checkpoint begins.
+    pub fn note_start(&self) -> u64 {
+        HEADER_BYTES as u64 + self.frontier_bytes() + self.entries_bytes
+    }
+
     pub fn front_bytes(&self) -> u64 {
-        HEADER_BYTES as u64 + self.frontier_bytes() + self.entries_bytes + self.note_bytes
+        self.note_start() + self.note_bytes
     }
 
     pub fn frame_bytes(&self) -> u64 {
@@ -86,6 +96,14 @@ impl Tip {
     pub fn size(&self) -> u64 {
         self.frontier.size()
     }
+
+    /// The origin of a commit that comes next and starts with `first_leaf`. A ledger's first leaf gives its origin.
+    fn origin_for(&self, first_leaf: &Hash) -> String {
+        match &self.checkpoint {
+            Some(last) => last.origin.clone(),
+            None => Checkpoint::origin_of(first_leaf),
+        }
+    }
 }
 
 /// A commit whose entries chain together and give the root in its checkpoint. Its signature is checked apart.
@@ -102,21 +120,23 @@ pub struct Commit {
 impl Commit {
     /// Links `entries` onto `tip` and signs them. Returns the commit and its front.
     pub fn sign(tip: &Tip, mut entries: Vec<Entry>, signer: &Signer) -> Result<(Self, Vec<u8>)> {
-        let (first, mut after, mut last_leaf) = (tip.size(), tip.frontier.clone(), tip.last_leaf);
+        let first = tip.size();
         let mut front = Vec::with_capacity(entries.len() * 150 + 2048);
-        front.extend([0; HEADER_BYTES].iter().chain(tip.frontier.as_bytes()));
-        let (entries_start, mut leaves) = (front.len(), Vec::with_capacity(entries.len()));
+        front.extend([0; HEADER_BYTES]);
+        front.extend(tip.frontier.as_bytes());
+        let entries_start = front.len();
+        let mut after = tip.frontier.clone();
+        let mut leaves = Vec::with_capacity(entries.len());
         for entry in &mut entries {
-            (entry.index, entry.previous) = (after.size(), last_leaf);
+            entry.index = after.size();
+            entry.previous = leaves.last().copied().unwrap_or(tip.last_leaf);
             let start = front.len();
             entry.encode(&mut front);
-            last_leaf = merkle::leaf(&front[start..]);
-            after.push(last_leaf);
-            leaves.push(last_leaf);
+            let leaf = merkle::leaf(&front[start..]);
+            after.push(leaf);
+            leaves.push(leaf);
         }
-        let origin =
-            tip.checkpoint.as_ref().map_or_else(|| Checkpoint::origin_of(&leaves[0]), |last| last.origin.clone());
-        let checkpoint = Checkpoint::sign(origin, after.size(), after.root(), first, signer);
+        let checkpoint = Checkpoint::sign(tip.origin_for(&leaves[0]), after.size(), after.root(), first, signer);
         let header = Header {
             first,
             count: entries.len() as u64,
@@ -134,55 +154,28 @@ impl Commit {
         let header = Header::parse(front).filter(|header| header.front_bytes() == front.len() as u64);
         let header = header.ok_or_else(|| Error::failed("the commit's header is malformed"))?;
         let (frontier, rest) = front[HEADER_BYTES..].split_at(header.frontier_bytes() as usize);
-        let (mut encoded, note) = rest.split_at(header.entries_bytes as usize);
+        let (encoded, note) = rest.split_at(header.entries_bytes as usize);
         let before = Frontier::from_bytes(header.first, frontier)
             .ok_or_else(|| Error::failed("the commit's frontier is malformed"))?;
-        let (mut after, mut entries, mut leaves) = (
-            before.clone(),
-            Vec::<Entry>::with_capacity(header.count as usize),
-            Vec::with_capacity(header.count as usize),
-        );
-        for index in header.first..header.end() {
-            let start = encoded;
-            let entry = Entry::decode(&mut encoded, entries.last()).at(format_args!("record {index}"))?;
-            if entry.index != index {
-                return Err(Error::failed(format!("record {index}: the entry says that it is record {}", entry.index)));
-            }
-            if leaves.last().is_some_and(|last| *last != entry.previous) {
-                return Err(Error::failed(format!(
-                    "records {} and {index}: the hash chain between them is broken",
-                    index - 1
-                )));
-            }
-            leaves.push(merkle::leaf(&start[..start.len() - encoded.len()]));
-            after.push(leaves[leaves.len() - 1]);
-            entries.push(entry);
+        let (entries, leaves) = decode_entries(&header, encoded)?;
+        let mut after = before.clone();
+        for leaf in &leaves {
+            after.push(*leaf);
         }
-        let commit =
-            Self { header, before, entries, leaves, after, checkpoint: Checkpoint::parse(note).at(records(&header))? };
-        let (claimed, bodies) = (&commit.checkpoint, commit.entries.iter().map(|entry| u64::from(entry.length)));
-        let problem = match () {
-            () if !encoded.is_empty() || bodies.sum::<u64>() != header.bodies_bytes => {
-                "the commit's lengths do not add up"
-            }
-            () if (claimed.first, claimed.size, claimed.root) != (header.first, header.end(), commit.after.root()) => {
-                "the entries do not give the root that was signed"
-            }
-            () if commit.entries.iter().any(|entry| entry.author != commit.author()) => {
-                "the commit has several authors"
-            }
-            () => return Ok(commit),
-        };
-        Err(Error::failed(problem).at(records(&header)))
+
+        let place = || describe_records(header.first..header.end());
+        let checkpoint = Checkpoint::parse(note).map_err(|error| error.at(place()))?;
+        if entries.iter().map(|entry| u64::from(entry.length)).sum::<u64>() != header.bodies_bytes {
+            return Err(Error::failed("the commit's lengths do not add up").at(place()));
+        }
+        if checkpoint.first != header.first || checkpoint.tree() != (header.end(), &after.root()) {
+            return Err(Error::failed("the entries do not give the root that was signed").at(place()));
+        }
+        Ok(Self { header, before, entries, leaves, checkpoint, after })
     }
 
     pub fn author(&self) -> u64 {
         self.entries[0].author
-    }
-
-    /// Names the commit in a message.
-    pub fn describe(&self) -> String {
-        records(&self.header)
     }
 
     pub fn tip(&self) -> Tip {
@@ -194,15 +187,14 @@ impl Commit {
     }
 
     pub fn require_follows(&self, tip: &Tip) -> Result<()> {
-        let origin =
-            tip.checkpoint.as_ref().map_or_else(|| Checkpoint::origin_of(&self.leaves[0]), |last| last.origin.clone());
-        match self.before == tip.frontier
+        let follows = self.before == tip.frontier
             && self.entries[0].previous == tip.last_leaf
-            && self.checkpoint.origin == origin
-        {
-            true => Ok(()),
-            false => Err(Error::failed("the commit does not follow from the one before it").at(self.describe())),
+            && self.checkpoint.origin == tip.origin_for(&self.leaves[0]);
+        if !follows {
+            let place = self.checkpoint.describe_commit();
+            return Err(Error::failed("the commit does not follow from the one before it").at(place));
         }
+        Ok(())
     }
 
     /// Each entry with the place of its body in the frame.
@@ -215,11 +207,12 @@ impl Commit {
 
     /// The root of a subtree whose last leaf is in this commit.
     pub fn subtree(&self, range: Range<u64>) -> Hash {
-        let (earlier, last) = self.leaves[..(range.end - self.header.first) as usize]
-            .split_at((range.end - self.header.first - 1) as usize);
+        let last = (range.end - self.header.first - 1) as usize;
         let mut frontier = self.before.clone();
-        earlier.iter().for_each(|leaf| frontier.push(*leaf));
-        frontier.subtree_ending_with(range.start, last[0])
+        for leaf in &self.leaves[..last] {
+            frontier.push(*leaf);
+        }
+        frontier.subtree_ending_with(range.start, self.leaves[last])
     }
 
     /// As [`Self::subtree`], also for the subtrees that lie wholly in the frontier before the commit.
@@ -232,10 +225,32 @@ impl Commit {
     }
 }
 
-fn records(header: &Header) -> String {
-    if header.count == 1 {
-        format!("record {}", header.first)
-    } else {
-        format!("records {} to {}", header.first, header.end() - 1)
+/// The entries of a commit and their leaf hashes, once each is shown to follow the one before.
+fn decode_entries(header: &Header, mut encoded: &[u8]) -> Result<(Vec<Entry>, Vec<Hash>)> {
+    let mut entries = Vec::<Entry>::with_capacity(header.count as usize);
+    let mut leaves = Vec::with_capacity(header.count as usize);
+    for index in header.first..header.end() {
+        let start = encoded;
+        let entry = Entry::decode(&mut encoded, entries.last()).at(format_args!("record {index}"))?;
+        if entry.index != index {
+            return Err(Error::failed(format!("record {index}: the entry says that it is record {}", entry.index)));
+        }
+        if leaves.last().is_some_and(|last| *last != entry.previous) {
+            let before = index - 1;
+            return Err(Error::failed(format!("records {before} and {index}: the hash chain between them is broken")));
+        }
+        leaves.push(merkle::leaf(&start[..start.len() - encoded.len()]));
+        entries.push(entry);
     }
+    if !encoded.is_empty() {
+        return Err(
+            Error::failed("the commit's lengths do not add up").at(describe_records(header.first..header.end()))
+        );
+    }
+    Ok((entries, leaves))
+}
+
+pub(super) fn describe_records(indexes: Range<u64>) -> String {
+    let last = indexes.end - 1;
+    if indexes.start == last { format!("record {last}") } else { format!("records {} to {last}", indexes.start) }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 const VERSION: u64 = 1;
 const FIELDS: usize = 15;
+const SEAL_FIELDS: usize = 3;
 const CRITICAL: u64 = 1;
 const REDACTED: u64 = 2;
 const TAGS_BYTES_MAX: usize = 255;
@@ -25,6 +26,7 @@ pub struct RunId(
 );
 
 impl RunId {
+    /// The first twelve digits, which is how people name a run.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
     }
@@ -94,40 +96,42 @@ impl Entry {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let write = |cbor: &mut Encoder<&mut Vec<u8>>| -> std::io::Result<()> {
-            let optional = |number: Option<u64>| number.map_or(Header::Simple(simple::NULL), Header::Positive);
-            let flags = u64::from(self.critical) * CRITICAL + u64::from(self.redacted) * REDACTED;
-            [Header::Array(Some(FIELDS)), Header::Positive(VERSION), Header::Positive(self.index)]
-                .into_iter()
-                .try_for_each(|item| cbor.push(item))?;
-            cbor.bytes(&self.previous, None)?;
-            [self.time, self.kind.0.into(), flags]
-                .into_iter()
-                .try_for_each(|number| cbor.push(Header::Positive(number)))?;
-            match &self.run {
-                Some(run) => cbor.bytes(&run.0, None)?,
-                None => cbor.push(optional(None))?,
-            }
-            [self.subject, Some(self.author), self.policy]
-                .into_iter()
-                .try_for_each(|number| cbor.push(optional(number)))?;
-            cbor.text(&self.tags, None)?;
-            [self.authority, self.length.into()]
-                .into_iter()
-                .try_for_each(|number| cbor.push(Header::Positive(number)))?;
-            cbor.bytes(&self.commitment, None)?;
-            let Some(seal) = &self.seal else { return cbor.push(optional(None)) };
-            [Header::Array(Some(3)), Header::Positive(seal.key), Header::Positive(seal.counter)]
-                .into_iter()
-                .try_for_each(|item| cbor.push(item))?;
-            cbor.bytes(&seal.hash, None)
-        };
-        write(&mut Encoder::from(out)).expect("a vector takes any bytes");
+        self.write(&mut Encoder::from(out)).expect("a vector takes any bytes");
+    }
+
+    fn write(&self, cbor: &mut Encoder<&mut Vec<u8>>) -> std::io::Result<()> {
+        const NULL: Header = Header::Simple(simple::NULL);
+        let optional = |number: Option<u64>| number.map_or(NULL, Header::Positive);
+        let critical = if self.critical { CRITICAL } else { 0 };
+        let redacted = if self.redacted { REDACTED } else { 0 };
+        cbor.push(Header::Array(Some(FIELDS)))?;
+        cbor.push(Header::Positive(VERSION))?;
+        cbor.push(Header::Positive(self.index))?;
+        cbor.bytes(&self.previous, None)?;
+        cbor.push(Header::Positive(self.time))?;
+        cbor.push(Header::Positive(self.kind.0.into()))?;
+        cbor.push(Header::Positive(critical | redacted))?;
+        match &self.run {
+            Some(run) => cbor.bytes(&run.0, None)?,
+            None => cbor.push(NULL)?,
+        }
+        cbor.push(optional(self.subject))?;
+        cbor.push(Header::Positive(self.author))?;
+        cbor.push(optional(self.policy))?;
+        cbor.text(&self.tags, None)?;
+        cbor.push(Header::Positive(self.authority))?;
+        cbor.push(Header::Positive(self.length.into()))?;
+        cbor.bytes(&self.commitment, None)?;
+        let Some(seal) = &self.seal else { return cbor.push(NULL) };
+        cbor.push(Header::Array(Some(SEAL_FIELDS)))?;
+        cbor.push(Header::Positive(seal.key))?;
+        cbor.push(Header::Positive(seal.counter))?;
+        cbor.bytes(&seal.hash, None)
     }
 
     /// Takes one entry off the front of `bytes`. Its tags are shared with `neighbour` where they are equal.
     pub fn decode(bytes: &mut &[u8], neighbour: Option<&Self>) -> Result<Self> {
-        Fields(bytes)
+        FieldReader(bytes)
             .entry(neighbour)
             .ok_or_else(|| Error::failed("the entry is malformed, or not in its one valid encoding"))
     }
@@ -139,14 +143,18 @@ impl Entry {
     }
 }
 
-struct Fields<'a, 'b>(&'a mut &'b [u8]);
+struct FieldReader<'a, 'b>(&'a mut &'b [u8]);
 
-impl<'b> Fields<'_, 'b> {
+impl<'b> FieldReader<'_, 'b> {
     fn entry(&mut self, neighbour: Option<&Entry>) -> Option<Entry> {
-        (self.header()? == Header::Array(Some(FIELDS)) && self.number()? == VERSION).then_some(())?;
-        let (index, previous, time) = (self.number()?, self.bytes()?, self.number()?);
-        let (kind, flags) =
-            (Kind(self.number()?.try_into().ok()?), self.number().filter(|flags| flags & !(CRITICAL | REDACTED) == 0)?);
+        if self.header()? != Header::Array(Some(FIELDS)) || self.number()? != VERSION {
+            return None;
+        }
+        let index = self.number()?;
+        let previous = self.bytes()?;
+        let time = self.number()?;
+        let kind = Kind(self.number()?.try_into().ok()?);
+        let flags = self.number().filter(|flags| flags & !(CRITICAL | REDACTED) == 0)?;
         Some(Entry {
             index,
             previous,
@@ -162,11 +170,15 @@ impl<'b> Fields<'_, 'b> {
             authority: self.number()?,
             length: self.number()?.try_into().ok()?,
             commitment: self.bytes()?,
-            seal: self.optional(|fields| {
-                (fields.header()? == Header::Array(Some(3))).then_some(())?;
-                Some(Seal { key: fields.number()?, counter: fields.number()?, hash: fields.bytes()? })
-            })?,
+            seal: self.optional(Self::seal)?,
         })
+    }
+
+    fn seal(&mut self) -> Option<Seal> {
+        if self.header()? != Header::Array(Some(SEAL_FIELDS)) {
+            return None;
+        }
+        Some(Seal { key: self.number()?, counter: self.number()?, hash: self.bytes()? })
     }
 
     /// Takes the shortest form only. The library's decoder accepts long ones, and was a quarter of a verification.
@@ -199,7 +211,9 @@ impl<'b> Fields<'_, 'b> {
     }
 
     fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
-        (self.header()? == Header::Bytes(Some(N))).then_some(())?;
+        if self.header()? != Header::Bytes(Some(N)) {
+            return None;
+        }
         self.0.split_off(..N)?.try_into().ok()
     }
 

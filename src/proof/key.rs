@@ -89,7 +89,8 @@ impl std::str::FromStr for PublicKey {
             return Self::new(None, &key.key_data().ed25519().ok_or_else(malformed)?.0);
         }
         let (name, id, bytes) = fields(text).ok_or_else(malformed)?;
-        Some(Self::new(Some(name), &bytes)?).filter(|key| hex::encode(key.id()) == id).ok_or_else(malformed)
+        let key = Self::new(Some(name), &bytes)?;
+        if hex::encode(key.id()) == id { Ok(key) } else { Err(malformed()) }
     }
 }
 
@@ -120,9 +121,8 @@ impl Signer {
         };
         if let Some(rest) = text.trim().strip_prefix("PRIVATE+KEY+") {
             let (name, id, seed) = fields(rest).ok_or_else(malformed)?;
-            return Some(Self::from_seed(Some(name), &seed)?)
-                .filter(|key| hex::encode(key.public.id()) == id)
-                .ok_or_else(malformed);
+            let key = Self::from_seed(Some(name), &seed)?;
+            return if hex::encode(key.public.id()) == id { Ok(key) } else { Err(malformed()) };
         }
         let key = ssh_key::PrivateKey::from_openssh(text.trim()).map_err(|_| malformed())?;
         if key.is_encrypted() {

@@ -1,13 +1,25 @@
-//! The kinds of record, and the role that it takes to sign each.
+//! The kinds of record. One table says what each is: who may sign it, what it holds, and where it may go.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// What a key may sign. Each role may sign all that the ones before it may.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    strum::IntoStaticStr,
 )]
+#[cfg_attr(feature = "native", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     /// Records runs, diagnoses and gate decisions
     Recorder,
@@ -18,8 +30,9 @@ pub enum Role {
 }
 
 impl Role {
+    /// The name used in results.
     pub fn name(self) -> &'static str {
-        ["recorder", "reviewer", "owner"][self as usize]
+        self.into()
     }
 }
 
@@ -27,62 +40,117 @@ impl Role {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind(pub u8);
 
+/// The group under which a policy treats a kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Holds {
+    /// A prompt, an output, a note or local detail.
+    Content,
+    /// Scores, labels or identity, and no text.
+    Scores,
+    /// What holds the ledger together. No policy touches it.
+    Structure,
+}
+
+/// Which erasure takes a kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErasedWith {
+    /// Any erasure of its case or its run.
+    Text,
+    /// One that also removes the ids and scores of cases.
+    CaseScores,
+    /// One that removes the ids and scores of the whole run.
+    RunScores,
+    /// One after which the run's digests would be those of a single erased case.
+    LastCase,
+    /// None that `evl` makes.
+    Nothing,
+}
+
+/// What a bundle shows of a record that names one of its runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InBundle {
+    /// Its entry, and its body where the policy allows.
+    Body,
+    /// Its entry alone, as its body holds local detail or the key to the case numbers.
+    Entry,
+    /// Nothing, as it may speak of other runs.
+    Hidden,
+}
+
+struct Row {
+    name: &'static str,
+    role: Role,
+    holds: Holds,
+    erased_with: ErasedWith,
+    in_bundle: InBundle,
+}
+
 macro_rules! kinds {
-    ($($constant:ident = $number:literal, $name:literal, $role:ident;)*) => {
+    ($($kind:ident = $number:literal, $name:literal, $role:ident, $holds:ident, $erased:ident, $bundle:ident;)*) => {
         impl Kind {
-            $(pub const $constant: Self = Self($number);)*
-            const KNOWN: &[(Self, &str, Role)] = &[$((Self($number), $name, Role::$role)),*];
+            $(pub const $kind: Self = Self($number);)*
+            const KNOWN: &[Self] = &[$(Self::$kind),*];
+
+            fn row(self) -> Option<Row> {
+                match self {
+                    $(Self::$kind => Some(Row {
+                        name: $name,
+                        role: Role::$role,
+                        holds: Holds::$holds,
+                        erased_with: ErasedWith::$erased,
+                        in_bundle: InBundle::$bundle,
+                    }),)*
+                    _ => None,
+                }
+            }
         }
     };
 }
 
 kinds! {
-    RUN = 1, "run", Recorder;
-    NUMBERING = 2, "numbering", Recorder;
-    MANIFEST = 3, "manifest", Recorder;
-    WORDING = 4, "wording", Recorder;
-    SITE = 5, "site", Recorder;
-    HEADER = 6, "header", Recorder;
-    RAW = 7, "raw", Recorder;
-    RESPONSE = 8, "response", Recorder;
-    OUTCOME = 9, "outcome", Recorder;
-    GRADE = 10, "grade", Recorder;
-    GRADE_DETAIL = 11, "grade-detail", Recorder;
-    SUMMARY = 12, "summary", Recorder;
-    PROFILE = 13, "profile", Recorder;
-    CALL = 14, "call", Recorder;
-    SOURCES = 15, "sources", Recorder;
-    LABEL = 32, "label", Reviewer;
-    NOTE = 33, "note", Reviewer;
-    BASELINE = 34, "baseline", Reviewer;
-    RULES = 35, "rules", Recorder;
-    DECISION = 36, "decision", Recorder;
-    DIAGNOSIS = 37, "diagnosis", Recorder;
-    REASON = 38, "reason", Owner;
-    ADMIT = 64, "admit", Owner;
-    REVOKE = 65, "revoke", Owner;
-    HOLD = 66, "hold", Owner;
-    ERASURE = 67, "erasure", Owner;
-    ERASED = 68, "erased", Recorder;
-    POLICY = 69, "policy", Recorder;
-    DATA_KEY = 70, "data-key", Recorder;
-    CLOSE = 71, "close", Recorder;
-    RELEASE = 72, "release", Owner;
-    ANCHOR = 73, "anchor", Recorder;
-    ACCEPT = 74, "accept", Recorder;
+    //                 name            role      holds      erased with  in a bundle
+    RUN          =  1, "run",          Recorder, Structure, Nothing,     Body;
+    NUMBERING    =  2, "numbering",    Recorder, Structure, RunScores,   Entry;
+    MANIFEST     =  3, "manifest",     Recorder, Scores,    Nothing,     Body;
+    WORDING      =  4, "wording",      Recorder, Content,   Text,        Body;
+    SITE         =  5, "site",         Recorder, Content,   Text,        Entry;
+    HEADER       =  6, "header",       Recorder, Content,   Text,        Entry;
+    RAW          =  7, "raw",          Recorder, Content,   Text,        Body;
+    RESPONSE     =  8, "response",     Recorder, Content,   Text,        Body;
+    OUTCOME      =  9, "outcome",      Recorder, Scores,    CaseScores,  Body;
+    GRADE        = 10, "grade",        Recorder, Scores,    CaseScores,  Body;
+    GRADE_DETAIL = 11, "grade-detail", Recorder, Content,   Text,        Body;
+    SUMMARY      = 12, "summary",      Recorder, Scores,    Nothing,     Body;
+    PROFILE      = 13, "profile",      Recorder, Scores,    LastCase,    Body;
+    CALL         = 14, "call",         Recorder, Content,   Text,        Body;
+    SOURCES      = 15, "sources",      Recorder, Structure, Nothing,     Body;
+    LABEL        = 32, "label",        Reviewer, Scores,    Text,        Body;
+    NOTE         = 33, "note",         Reviewer, Content,   Text,        Body;
+    BASELINE     = 34, "baseline",     Reviewer, Structure, Nothing,     Body;
+    RULES        = 35, "rules",        Recorder, Structure, Nothing,     Hidden;
+    DECISION     = 36, "decision",     Recorder, Scores,    Nothing,     Hidden;
+    DIAGNOSIS    = 37, "diagnosis",    Recorder, Scores,    Nothing,     Hidden;
+    REASON       = 38, "reason",       Owner,    Structure, Nothing,     Hidden;
+    ADMIT        = 64, "admit",        Owner,    Structure, Nothing,     Body;
+    REVOKE       = 65, "revoke",       Owner,    Structure, Nothing,     Body;
+    HOLD         = 66, "hold",         Owner,    Structure, Nothing,     Hidden;
+    ERASURE      = 67, "erasure",      Owner,    Structure, Nothing,     Body;
+    ERASED       = 68, "erased",       Recorder, Structure, Nothing,     Body;
+    POLICY       = 69, "policy",       Recorder, Structure, Nothing,     Hidden;
+    DATA_KEY     = 70, "data-key",     Recorder, Structure, Nothing,     Hidden;
+    CLOSE        = 71, "close",        Recorder, Structure, Nothing,     Body;
+    RELEASE      = 72, "release",      Owner,    Structure, Nothing,     Body;
+    ANCHOR       = 73, "anchor",       Recorder, Structure, Nothing,     Body;
+    ACCEPT       = 74, "accept",       Recorder, Structure, Nothing,     Hidden;
 }
 
 impl Kind {
-    fn row(self) -> Option<&'static (Self, &'static str, Role)> {
-        Self::KNOWN.iter().find(|row| row.0 == self)
-    }
-
     pub fn is_known(self) -> bool {
         self.row().is_some()
     }
 
     pub fn role(self) -> Role {
-        self.row().map_or(Role::Recorder, |row| row.2)
+        self.row().map_or(Role::Recorder, |row| row.role)
     }
 
     /// Counted in the run's closing record, and refused after it.
@@ -102,30 +170,57 @@ impl Kind {
 
     /// Whether it can hold a prompt, an output or a note.
     pub fn is_content(self) -> bool {
-        [Self::WORDING, Self::SITE, Self::HEADER, Self::RAW, Self::RESPONSE, Self::GRADE_DETAIL, Self::CALL, Self::NOTE]
-            .contains(&self)
+        self.row().is_some_and(|row| row.holds == Holds::Content)
     }
 
     /// Whether it holds scores, labels or identity, and no text.
     pub fn is_score(self) -> bool {
-        [
-            Self::MANIFEST,
-            Self::OUTCOME,
-            Self::GRADE,
-            Self::SUMMARY,
-            Self::PROFILE,
-            Self::LABEL,
-            Self::DECISION,
-            Self::DIAGNOSIS,
-        ]
-        .contains(&self)
+        self.row().is_some_and(|row| row.holds == Holds::Scores)
+    }
+
+    /// Whether the format lets an erasure list it.
+    pub fn may_be_erased(self) -> bool {
+        self != Self::RUN && !self.is_control()
+    }
+
+    /// A kind that this version does not know may hold text, so it goes with the text.
+    pub fn erased_with(self) -> ErasedWith {
+        match self.row() {
+            Some(row) => row.erased_with,
+            None if self.may_be_erased() => ErasedWith::Text,
+            None => ErasedWith::Nothing,
+        }
+    }
+
+    /// Every part of a run must prove its place, or the run's closing record could not be checked.
+    pub fn in_bundle(self) -> InBundle {
+        match self.row() {
+            Some(row) => row.in_bundle,
+            None if self.is_part_of_run() => InBundle::Entry,
+            None => InBundle::Hidden,
+        }
+    }
+
+    /// Whether a bundle may leave its body out with no erasure to excuse that.
+    pub fn may_be_withheld(self) -> bool {
+        self.is_content() || self == Self::NUMBERING
+    }
+
+    /// The kind of which this one is the same event without its text. It directly follows that whole one.
+    pub fn stands_in_for(self) -> Option<Self> {
+        match self {
+            Self::OUTCOME => Some(Self::RESPONSE),
+            Self::GRADE => Some(Self::GRADE_DETAIL),
+            Self::LABEL => Some(Self::NOTE),
+            _ => None,
+        }
     }
 }
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.row() {
-            Some(row) => f.pad(row.1),
+            Some(row) => f.pad(row.name),
             None => f.pad(&format!("kind-{}", self.0)),
         }
     }
@@ -135,11 +230,10 @@ impl std::str::FromStr for Kind {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        Self::KNOWN.iter().find(|row| row.1 == name).map(|row| row.0).ok_or_else(|| {
-            format!(
-                "`{name}` is no kind of record; the kinds are {}",
-                Self::KNOWN.iter().map(|row| row.1).collect::<Vec<_>>().join(", ")
-            )
-        })
+        if let Some(kind) = Self::KNOWN.iter().find(|kind| kind.row().is_some_and(|row| row.name == name)) {
+            return Ok(*kind);
+        }
+        let names: Vec<_> = Self::KNOWN.iter().map(Self::to_string).collect();
+        Err(format!("`{name}` is no kind of record; the kinds are {}", names.join(", ")))
     }
 }

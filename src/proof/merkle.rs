@@ -73,13 +73,21 @@ fn split(range: &Range<u64>) -> u64 {
     range.start + (1 << (range.end - range.start - 1).ilog2())
 }
 
+/// Narrows `range` to the half that holds leaf `index`, and returns the other half.
+fn descend(range: &mut Range<u64>, index: u64) -> Range<u64> {
+    let middle = split(range);
+    if index < middle {
+        middle..std::mem::replace(&mut range.end, middle)
+    } else {
+        std::mem::replace(&mut range.start, middle)..middle
+    }
+}
+
 pub fn prove_inclusion(index: u64, size: u64, subtree: &mut Subtrees) -> Result<Vec<Hash>> {
-    let (mut range, mut proof) = (0..size, Vec::new());
+    let mut range = 0..size;
+    let mut proof = Vec::new();
     while range.end - range.start > 1 {
-        let (left, right) = (range.start..split(&range), split(&range)..range.end);
-        let sibling;
-        (range, sibling) = if index < left.end { (left, right) } else { (right, left) };
-        proof.push(subtree(sibling)?);
+        proof.push(subtree(descend(&mut range, index))?);
     }
     proof.reverse();
     Ok(proof)
@@ -87,12 +95,10 @@ pub fn prove_inclusion(index: u64, size: u64, subtree: &mut Subtrees) -> Result<
 
 /// For `0 < old <= new`.
 pub fn prove_consistency(old: u64, new: u64, subtree: &mut Subtrees) -> Result<Vec<Hash>> {
-    let (mut range, mut proof) = (0..new, Vec::new());
+    let mut range = 0..new;
+    let mut proof = Vec::new();
     while range.end != old {
-        let (left, right) = (range.start..split(&range), split(&range)..range.end);
-        let sibling;
-        (range, sibling) = if old <= left.end { (left, right) } else { (right, left) };
-        proof.push(subtree(sibling)?);
+        proof.push(subtree(descend(&mut range, old - 1))?);
     }
     if range.start != 0 {
         proof.push(subtree(range)?);
@@ -117,19 +123,23 @@ pub fn is_consistent((old, old_root): (u64, &Hash), (new, new_root): (u64, &Hash
 
 /// The walk of RFC 9162, section 2.1.4.2. Returns the roots of the old tree and of the new one.
 fn climb(mut at: u64, mut last: u64, seed: Hash, proof: &[Hash]) -> Option<(Hash, Hash)> {
-    let (mut old, mut new) = (seed, seed);
+    let mut old = seed;
+    let mut new = seed;
     for sibling in proof {
         if last == 0 {
             return None;
         }
         if at % 2 == 1 || at == last {
-            (old, new) = (node(sibling, &old), node(sibling, &new));
+            old = node(sibling, &old);
+            new = node(sibling, &new);
             let shift = if at == 0 { 0 } else { at.trailing_zeros() };
-            (at, last) = (at >> shift, last >> shift);
+            at >>= shift;
+            last >>= shift;
         } else {
             new = node(&new, sibling);
         }
-        (at, last) = (at / 2, last / 2);
+        at /= 2;
+        last /= 2;
     }
     (last == 0).then_some((old, new))
 }

@@ -1,4 +1,4 @@
-//! The checker: entries, the Merkle tree, signed commits, and who may sign what.
+//! The format: entries, the Merkle tree, signed commits, and who may sign what.
 //!
 //! Nothing here touches a file, a clock or a source of randomness. docs/format.md specifies the same bytes.
 
@@ -20,7 +20,7 @@ pub use checkpoint::Checkpoint;
 pub use commit::{Commit, HEADER_BYTES, Header, RECORDS_MAX, Tip};
 pub use entry::{Entry, RunId, Seal};
 pub use key::{PublicKey, Signer};
-pub use kind::{Kind, Role};
+pub use kind::{ErasedWith, InBundle, Kind, Role};
 pub use merkle::Hash;
 pub use note::Note;
 pub use receipt::Receipt;

@@ -35,10 +35,10 @@ impl Note {
         let text_end =
             whole.rfind("\n\n").filter(|_| whole.ends_with('\n')).ok_or_else(|| malformed("it has no signature"))? + 1;
         let note = Self { whole: whole.into(), text_end };
-        match note.lines().map(|line| line.map(|_| 1)).sum::<Option<usize>>() {
-            Some(1..=SIGNATURES_MAX) => Ok(note),
-            _ => Err(malformed("a signature line is malformed")),
+        if note.lines().any(|line| line.is_none()) || !(1..=SIGNATURES_MAX).contains(&note.lines().count()) {
+            return Err(malformed("a signature line is malformed"));
         }
+        Ok(note)
     }
 
     pub fn as_str(&self) -> &str {
@@ -55,22 +55,25 @@ impl Note {
 
     /// Whether `key` signed the note. A line that claims to be by `key` and is not is an error.
     pub fn is_signed_by(&self, key: &PublicKey) -> Result<bool> {
-        let own =
-            self.lines().flatten().filter(|(name, signature)| *name == key.name() && signature.starts_with(&key.id()));
-        own.map(|(_, signature)| key.has_signed(self.text().as_bytes(), &signature[4..])).try_fold(
-            false,
-            |_, is_good| {
-                if is_good { Ok(true) } else { Err(Error::failed(format!("the signature of {} is wrong", key.name()))) }
-            },
-        )
+        let mut is_signed = false;
+        for (name, signature) in self.lines().flatten() {
+            if name != key.name() || !signature.starts_with(&key.id()) {
+                continue;
+            }
+            if !key.has_signed(self.text().as_bytes(), &signature[4..]) {
+                return Err(Error::failed(format!("the signature of {name} is wrong")));
+            }
+            is_signed = true;
+        }
+        Ok(is_signed)
     }
 
     /// A commit's note has its author's signature and no other, so that every byte of it is covered.
     pub fn require_sole_signer(&self, key: &PublicKey) -> Result<()> {
-        match self.is_signed_by(key)? && self.lines().count() == 1 {
-            true => Ok(()),
-            false => Err(Error::failed(format!("it is not signed by its author, {}, alone", key.name()))),
+        if !self.is_signed_by(key)? || self.lines().count() != 1 {
+            return Err(Error::failed(format!("it is not signed by its author, {}, alone", key.name())));
         }
+        Ok(())
     }
 
     fn lines(&self) -> impl Iterator<Item = Option<(&str, Vec<u8>)>> {

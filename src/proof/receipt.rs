@@ -30,17 +30,9 @@ impl Receipt {
     pub fn parse(text: &str) -> Result<Self> {
         let malformed = || Error::failed("the proof is malformed");
         let (head, note) = text.split_once("\n\n").ok_or_else(malformed)?;
-        let fields = || {
-            let mut lines = head.split('\n');
-            (lines.next()? == Self::FIRST_LINE).then_some(())?;
-            let entry = BASE64_STANDARD.decode(lines.next()?.strip_prefix("extra ")?).ok()?;
-            let index: u64 = lines.next()?.strip_prefix("index ")?.parse().ok()?;
-            let path =
-                lines.map(|line| BASE64_STANDARD.decode(line).ok()?.try_into().ok()).collect::<Option<Vec<Hash>>>()?;
-            Some((entry, index, path))
-        };
-        let (encoded, index, path) = fields().ok_or_else(malformed)?;
-        let (entry, checkpoint) = (Entry::parse(&encoded)?, Checkpoint::parse(note.as_bytes())?);
+        let (encoded, index, path) = parse_head(head).ok_or_else(malformed)?;
+        let entry = Entry::parse(&encoded)?;
+        let checkpoint = Checkpoint::parse(note.as_bytes())?;
         if entry.index != index
             || !merkle::is_included(merkle::leaf(&encoded), index, checkpoint.size, &path, &checkpoint.root)
         {
@@ -55,6 +47,21 @@ impl Receipt {
     }
 }
 
+/// The encoded entry, its index and its path.
+fn parse_head(head: &str) -> Option<(Vec<u8>, u64, Vec<Hash>)> {
+    let mut lines = head.split('\n');
+    if lines.next()? != Receipt::FIRST_LINE {
+        return None;
+    }
+    let entry = BASE64_STANDARD.decode(lines.next()?.strip_prefix("extra ")?).ok()?;
+    let index = lines.next()?.strip_prefix("index ")?.parse().ok()?;
+    let mut path = Vec::new();
+    for line in lines {
+        path.push(BASE64_STANDARD.decode(line).ok()?.try_into().ok()?);
+    }
+    Some((entry, index, path))
+}
+
 impl std::fmt::Display for Receipt {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         writeln!(
@@ -64,7 +71,9 @@ impl std::fmt::Display for Receipt {
             BASE64_STANDARD.encode(self.entry.to_bytes()),
             self.entry.index
         )?;
-        self.path.iter().try_for_each(|hash| writeln!(f, "{}", BASE64_STANDARD.encode(hash)))?;
+        for hash in &self.path {
+            writeln!(f, "{}", BASE64_STANDARD.encode(hash))?;
+        }
         write!(f, "\n{}", self.checkpoint.as_str())
     }
 }

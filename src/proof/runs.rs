@@ -1,7 +1,7 @@
 //! A run's closing record commits to all of its records, so that none can be left out unnoticed.
 
 use super::control::Close;
-use super::{Entry, Hash, Kind, RunId};
+use super::{Commit, Entry, Hash, Kind, RunId};
 use crate::error::{Error, Result};
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +24,20 @@ impl RunTally {
         self.is_closed |= entry.kind == Kind::CLOSE;
     }
 
+    /// Takes in the records of `commit` that name `run`.
+    pub fn add_from(&mut self, commit: &Commit, run: RunId) {
+        for (entry, leaf) in commit.entries.iter().zip(&commit.leaves) {
+            if entry.run == Some(run) {
+                self.add(entry, leaf);
+            }
+        }
+    }
+
+    /// Whether the run is open and has exactly `count` records.
+    pub fn is_open_at(&self, count: u64) -> bool {
+        !self.is_closed && self.count == count
+    }
+
     pub fn close(&self) -> Close {
         Close { count: self.count, digest: self.leaves.clone().finalize().into() }
     }
@@ -39,7 +53,7 @@ pub struct RunBook {
 impl RunBook {
     /// `close` is the content of a closing record.
     pub fn add(&mut self, entry: &Entry, leaf: &Hash, close: Option<&Close>) -> Result<()> {
-        if !entry.kind.is_part_of_run() && entry.kind != Kind::CLOSE {
+        if !entry.kind.shapes_run() {
             return Ok(());
         }
         let fail = |problem| Err(Error::failed(format!("record {}: {problem}", entry.index)));

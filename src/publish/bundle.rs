@@ -1,347 +1,227 @@
-//! Reading a bundle. Nothing is handed out before it has been checked, offline and with no ledger.
+//! Writing a bundle: a baseline's records and proofs, its report, and a signed statement over both.
 
-use super::archive::{Archive, CHECKPOINT, RECORDS};
-use super::attestation::Claims;
-use super::excerpt::Excerpt;
-use crate::audit;
+use super::disclosure::{Disclosure, Withholder};
+use super::related::related_runs;
+use super::{Report, Subject};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Absence, Baseline, Detail, Digest, RunHeader, Sink, Source};
-use crate::ledger::{Verification, VerifyStatus};
-use crate::proof::{Authority, Checkpoint, Entry, Kind, RunBook, RunId, control};
-use crate::verify::{Record, RecordDecoder, Trust};
-use crate::words::count;
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use crate::evidence::{Digest, Disposition, KeepText};
+use crate::ledger::{Draft, Key, Ledger, StoredBaseline, TrustedLedger, Writer};
+use crate::proof::{Checkpoint, Entry, InBundle, Kind, RunId, control};
+use crate::verify::{Bundle, CHECKPOINT, Excerpt, Predicate, RECORDS, RelatedRun, STATEMENT, Statement, Zip};
+use schemars::JsonSchema;
+use serde::Serialize;
+use sha2::{Digest as _, Sha256};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+use std::path::Path;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
-/// A bundle whose records are proved. Only [`Bundle::verify`] and the writer of a bundle can make one.
-pub struct Bundle {
-    path: PathBuf,
-    checkpoint: Checkpoint,
-    authority: Authority,
-    /// Of each excerpt as it was checked, so that reading it again gives those very bytes.
-    excerpts: Vec<Digest>,
-    openings: BTreeMap<RunId, (RunHeader, Entry)>,
-    pub baseline: Baseline,
-    pub claims: Claims,
-    /// Who froze the baseline.
-    pub frozen: Entry,
-    withheld: usize,
-    erased: usize,
+const HOW_TO_CHECK: &str = include_str!("how_to_check.txt");
+
+/// A bundle that was written.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Bundled {
+    /// Of the zip.
+    pub sha256: Digest,
+    /// The public key under which it verifies.
+    pub signer: String,
+    /// How many records it shows.
+    pub records: u64,
+    /// By kind: records that prove their place and show no body.
+    pub withheld: BTreeMap<String, u64>,
+    /// How many other closed runs have the very identity of one of the baseline's.
+    pub other_attempts: usize,
+    /// The other runs of the same model and tasks, which it discloses.
+    pub related: Vec<RelatedRun>,
+    /// How many other runs are locked to you, so that it can only count them.
+    pub unreadable_runs: usize,
 }
 
-#[derive(Clone)]
-pub struct BundledRun {
-    pub bundle: Arc<Bundle>,
-    pub id: RunId,
-    pub opening: RunHeader,
-    pub entry: Entry,
-    pub provenance: crate::evidence::Provenance,
+/// What to bundle, and where.
+pub struct BundleRequest<'a> {
+    pub baseline: &'a str,
+    pub disclosure: Disclosure,
+    /// Draws the report's sample cases.
+    pub seed: Option<u64>,
+    pub path: &'a Path,
 }
 
-impl Bundle {
-    /// The bundle is only returned if its signer is trusted and nothing failed.
-    /// With `regrade`, also checks that the scores follow from the grades, and the grades from the responses.
-    pub fn verify(path: &Path, trust: &Trust, regrade: bool) -> Result<(Verification, Option<Arc<Self>>)> {
-        let (mut report, mut opened) = (Verification::of(path.display()), None);
-        let mut check = || {
-            let (statement, signer) = Archive::open(path)?.statement()?;
-            report.origin = Some(statement.predicate.origin.clone());
-            report.require_trusted(&signer, trust, "bundle's signer");
-            // A stranger's records are not even unpacked.
-            if report.status != VerifyStatus::Verified {
-                report.claims.proved.push("every member is as it was signed".into());
-                report
-                    .claims
-                    .not_proved
-                    .push("anything about the records: they are read only under a trusted key".into());
-                return Ok(());
-            }
-            if [CHECKPOINT, RECORDS].iter().any(|name| statement.subject.iter().all(|member| member.name != *name)) {
-                return Err(Error::failed("the statement does not cover the records"));
-            }
-            let bundle = Arc::new(Self::read(path, statement.predicate, &mut report)?);
-            if !bundle.authority.active().any(|member| member.key.is(&signer)) {
-                return Err(Error::failed(format!(
-                    "the bundle is signed by {}, whom its ledger has not admitted",
-                    signer.name()
-                )));
-            }
-            bundle.state_claims(&mut report);
-            bundle.runs().filter(|_| regrade).try_for_each(|run| run.recompute(&mut report))?;
-            opened = Some(bundle);
-            Ok(())
-        };
-        let outcome = check();
-        let report = report.conclude(outcome)?;
-        let is_verified = report.status == VerifyStatus::Verified;
-        Ok((report, opened.filter(|_| is_verified)))
+/// Nothing appears at the path unless the whole bundle was written and read back. `open_writer` is called only once
+/// the baseline is known to be fit for release.
+pub fn write_bundle(
+    trusted: &TrustedLedger,
+    request: &BundleRequest,
+    open_writer: impl FnOnce() -> Result<Writer>,
+) -> Result<Bundled> {
+    let frozen = releasable(trusted, request.baseline)?;
+    let runs: Vec<_> = frozen.baseline.runs.iter().map(|run| run.id).collect();
+    let mut writer = open_writer()?;
+    let takes_release = request.disclosure.takes_release(trusted, &runs)?;
+    let folder = request.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let file = tempfile::NamedTempFile::new_in(folder).at(folder.display())?;
+    if takes_release {
+        writer.require_role_for(Kind::RELEASE)?;
+        let release = control::Release { content: !request.disclosure.scores_only, baseline: frozen.entry.index };
+        writer.commit(&[Draft::control(Kind::RELEASE, &release).about(None, Some(frozen.entry.index))])?;
     }
-
-    /// Proves every record, its author's right to sign it, and that each run is whole.
-    pub(super) fn read(path: &Path, claims: Claims, report: &mut Verification) -> Result<Self> {
-        let checkpoint = Checkpoint::parse(&Archive::open(path)?.small(CHECKPOINT)?).at(CHECKPOINT)?;
-        let (mut authority, mut runs, mut excerpts, mut next) =
-            (Authority::excerpted(), RunBook::default(), Vec::new(), 0);
-        let (mut openings, mut baselines, mut withheld, mut checkpoints) =
-            (BTreeMap::new(), Vec::new(), Vec::new(), BTreeMap::new());
-        each_excerpt(path, |bytes| {
-            let (own, records) = Excerpt::prove(bytes, &checkpoint)?;
-            if own.first < next || records.iter().any(|record| record.entry.author != records[0].entry.author) {
-                return Err(Error::failed(format!(
-                    "record {}: its commit is repeated, out of order, or has several authors",
-                    own.first
-                )));
-            }
-            for record in &records {
-                let entry = &record.entry;
-                match &record.body {
-                    Ok(body) if entry.is_authority() => authority.apply(entry, body)?,
-                    Err(_) if !entry.kind.is_content() && entry.kind != Kind::NUMBERING => {
-                        withheld.push((entry.index, true))
-                    }
-                    Err(_) => withheld.push((entry.index, false)),
-                    Ok(_) => {}
-                }
-                authority.permit(entry)?;
-                runs.add(
-                    entry,
-                    &record.leaf,
-                    (entry.kind == Kind::CLOSE).then(|| record.control()).transpose()?.as_ref(),
-                )?;
-                match entry.kind {
-                    Kind::RUN => openings.extend(
-                        entry
-                            .run
-                            .map(|run| record.json().map(|opening| (run, (opening, entry.clone()))))
-                            .transpose()?,
-                    ),
-                    Kind::BASELINE => baselines.push((record.json::<Baseline>()?, entry.clone())),
-                    Kind::ANCHOR => {
-                        let anchor: control::Anchor = record.control()?;
-                        let size = checkpoints.get(&Digest::of(&anchor.checkpoint)).ok_or_else(|| {
-                            Error::failed(format!("{record}: its time-stamp is for another checkpoint"))
-                        })?;
-                        report.anchors.push((*size, anchor));
-                    }
-                    _ => {}
-                }
-            }
-            records.first().map(|first| authority.require_signed(first.entry.author, &own).at(first)).transpose()?;
-            if records
-                .first()
-                .is_some_and(|first| first.entry.index == 0 && Checkpoint::origin_of(&first.leaf) != checkpoint.origin)
-            {
-                return Err(Error::failed("record 0: it is not the first record of this ledger"));
-            }
-            (next, report.records) = (own.size, report.records + records.len() as u64);
-            checkpoints.insert(Digest::of(own.as_str()), own.size);
-            excerpts.push(Digest::of(bytes));
-            Ok(())
-        })?;
-        let (baseline, frozen) = baselines
-            .pop()
-            .filter(|(last, _)| baselines.is_empty() && last.name == claims.baseline)
-            .ok_or_else(|| Error::failed("the bundle does not hold its one baseline"))?;
-        // An earlier time-stamp would seem to date the baseline, and does not.
-        report.anchors.retain(|(size, _)| *size > frozen.index);
-        let absent = withheld.len();
-        withheld.retain(|(index, _)| authority.erasure_of(*index).is_none());
-        let problem = match withheld.iter().find(|(_, is_needed)| *is_needed) {
-            Some((index, _)) => format!("record {index}: a score was left out, and no erasure lists it"),
-            None if *runs.closed() != baseline.runs.iter().map(|run| run.id).collect::<BTreeSet<_>>()
-                || runs.unfinished() > 0
-                || baseline.runs.is_empty() =>
-            {
-                "the bundle's closed runs are not those of its baseline: records are missing".into()
-            }
-            None if claims.origin != checkpoint.origin => "the statement is about another ledger".into(),
-            None if authority.unknown_critical().is_some() => {
-                return Err(Error::unestablished(
-                    "a record is critical, and of a kind that this version does not know",
-                )
-                .hint("upgrade evl"));
-            }
-            None => {
-                return Ok(Self {
-                    path: path.into(),
-                    checkpoint,
-                    authority,
-                    excerpts,
-                    openings,
-                    baseline,
-                    claims,
-                    frozen,
-                    withheld: withheld.len(),
-                    erased: absent - withheld.len(),
-                });
-            }
-        };
-        Err(Error::failed(problem))
-    }
-
-    fn state_claims(&self, report: &mut Verification) {
-        let signer = self.authority.member(self.frozen.author).map_or("", |member| &member.name);
-        let (proved, not_proved) = (&mut report.claims.proved, &mut report.claims.not_proved);
-        proved.push(format!(
-            "every member is as it was signed, and {} are each signed by a key that was admitted to sign them",
-            count(report.records, "record")
-        ));
-        proved.push(format!(
-            "{signer} froze {} as \"{}\" in record {}, and no record of its {} was left out",
-            self.baseline.name,
-            self.baseline.disposition.describe(),
-            self.frozen.index,
-            count(self.openings.len(), "run")
-        ));
-        for (RunHeader { name, bundle, .. }, _) in self.openings.values() {
-            proved.extend(bundle.map(|digest| format!("{name} cites, as what it repeats, the bundle {digest}")));
-        }
-        let held = if self.claims.scores_only { "prompts, responses, notes or local detail" } else { "local detail" };
-        for (records, why) in
-            [(self.withheld, format!("withheld for holding {held}")), (self.erased, "erased by an owner".into())]
-        {
-            not_proved.extend((records > 0).then(|| format!("the content of {}, {why}", count(records, "record"))));
-        }
-        not_proved.push("that the report inside follows from the records: `evl report BUNDLE` makes it afresh".into());
-        let superseded = if self.claims.superseded { ", and that a later baseline corrects this one" } else { "" };
-        not_proved.push(format!("that no revocation, label or attempt was left out. The signer claims so, with {} of the same identity{superseded}", count(self.claims.other_attempts, "other attempt")));
-    }
-
-    pub fn authority(&self) -> &Authority {
-        &self.authority
-    }
-
-    /// The SHA-256 of the file.
-    pub fn digest(&self) -> Result<Digest> {
-        Digest::of_file(&self.path)
-    }
-
-    /// In the baseline's order.
-    pub fn runs(self: &Arc<Self>) -> impl Iterator<Item = BundledRun> {
-        let run = |id: RunId| {
-            self.openings.get(&id).cloned().map(|(opening, entry)| BundledRun {
-                bundle: self.clone(),
-                id,
-                provenance: crate::evidence::Provenance::new(id, &entry, &[entry.author], &self.authority)
-                    .expect("checked"),
-                opening,
-                entry,
-            })
-        };
-        self.baseline.runs.iter().filter_map(move |frozen| run(frozen.id))
-    }
+    let bundled = fill(file.as_file(), &writer, &frozen, request)?;
+    // It is made to be handed on, unlike the temporary file that it was.
+    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    file.persist(request.path).map_err(|error| error.error).at(request.path.display())?;
+    Ok(bundled)
 }
 
-impl BundledRun {
-    fn recompute(&self, report: &mut Verification) -> Result<()> {
-        let (run, name) = (crate::grade::load(self, crate::evidence::KeepText::Nothing)?, &self.opening.name);
-        let (check, frozen) =
-            (audit::check(&run), self.bundle.baseline.runs.iter().find(|frozen| frozen.id == self.id));
-        if frozen.is_some_and(|frozen| frozen.identity != check.identity) && check.cases.erased == 0 {
-            report
-                .claims
-                .not_proved
-                .push(format!("that {name} has the identity under which it was frozen: these records give another"));
-        }
-        let (claims, scores) =
-            (&mut report.claims, || check.scores.iter().filter(|score| !score.is_suite || score.agrees.is_some()));
-        let unchecked: Vec<_> = scores().filter_map(|score| score.unchecked.as_ref()).collect();
-        claims.not_proved.extend(
-            unchecked
-                .first()
-                .map(|why| format!("not checked: {} of {name}, because {why}", count(unchecked.len(), "score"))),
-        );
-        let followed = scores().filter(|score| score.recomputed.is_some() && score.agrees != Some(false)).count();
-        claims.proved.extend(
-            (followed > 0).then(|| format!("the scores of {name} follow from its grades ({followed} checked)")),
-        );
-        claims.not_proved.extend(
-            (followed + unchecked.len() == 0).then(|| format!("not checked: {name} has no score left to check")),
-        );
-        let lacking = run.all_cases().filter(|(_, case)| case.absence.is_some()).count();
-        let mut counts = crate::evidence::GradeCounts::default();
-        let mut is_contradicted = false;
-        for check in run.grade_checks.values().flat_map(|checks| checks.values()) {
-            counts += check.counts();
-            is_contradicted |=
-                check.contradicted() > 0 && check.grader() == Some(crate::evidence::GraderOrigin::Declared);
-        }
-        match crate::grade::Regrade::of(&run) {
-            Ok(regrade) => {
-                claims.proved.push(format!(
-                    "the grades of {name} follow from its responses, by built-in graders ({} checked)",
-                    counts.reproduced
-                ));
-                if !regrade.covers_every_grade {
-                    claims.not_proved.push(format!("not checked: {} of {name}", count(counts.unchecked, "grade")));
-                }
+fn releasable(ledger: &Ledger, name: &str) -> Result<StoredBaseline> {
+    let Some(frozen) = ledger.baseline(name)? else {
+        let problem = Error::input(format!("the ledger has no baseline `{name}`"));
+        return Err(problem.hint("make one with: evl freeze RUN --name NAME"));
+    };
+    if frozen.baseline.disposition == Disposition::Blocked {
+        let problem = format!("{name} was signed as \"{}\", so nothing was written", Disposition::Blocked.describe());
+        let name = crate::words::quoted(name);
+        let hint = format!("once the block is lifted: evl freeze {name} --name NEW --supersedes {name}");
+        return Err(Error::failed(problem).hint(hint));
+    }
+    Ok(frozen)
+}
+
+fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &BundleRequest) -> Result<Bundled> {
+    let ledger = writer.ledger();
+    let signer = writer.signer()?;
+    let baseline = &frozen.baseline;
+    let runs: Vec<_> = baseline.runs.iter().map(|run| run.id).collect();
+    let identities = baseline.runs.iter().map(|run| run.identity.evaluation);
+    let mut predicate = Predicate {
+        baseline: baseline.name.clone(),
+        origin: ledger.checkpoint().origin.clone(),
+        signer: signer.public().to_string(),
+        scores_only: request.disclosure.scores_only,
+        other_attempts: ledger.other_attempts(identities, &runs)?.len(),
+        superseded: ledger.successor(&baseline.name)?.is_some(),
+        related: None,
+        unreadable_runs: 0,
+    };
+
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    let mut withholder = Withholder::new(request.disclosure);
+    let mut zip = ZipWriter::new(BufWriter::new(file));
+    let mut members = vec![add(&mut zip, CHECKPOINT, ledger.checkpoint().as_str().as_bytes(), stored)?];
+    zip.start_file(RECORDS, stored.large_file(true)).map_err(Error::environment)?;
+    members.push((RECORDS, write_records(ledger, frozen, &runs, &mut withholder, &mut zip)?));
+    zip.finish().map_err(Error::environment)?.flush()?;
+
+    // The report is made from the bundle itself, so it cannot show what the bundle withholds.
+    let unsigned = Statement::new(&members, predicate.clone());
+    let bundle = Bundle::read_own(Box::new(Zip::open(file.try_clone()?)?), unsigned)?;
+    let mut subjects = Vec::new();
+    for run in bundle.runs() {
+        subjects
+            .push(Subject { run: crate::grade::load(&run, KeepText::Everything)?, provenance: Some(run.provenance) });
+    }
+    let own: Vec<_> = subjects.iter().map(|subject| &subject.run).collect();
+    let (related, mut report) = rayon::join(
+        || related_runs(ledger, &own, &runs),
+        || Report::new(&subjects, Some(baseline), Some(predicate.other_attempts), request.seed),
+    );
+    let related = related?;
+    predicate.related = Some(related.runs.clone());
+    predicate.unreadable_runs = related.unreadable;
+    report.caveats.extend(predicate.other_runs_in_words());
+
+    file.rewind()?;
+    let mut zip = ZipWriter::new_append(file).map_err(Error::environment)?;
+    let packed = SimpleFileOptions::default().compression_level(Some(1));
+    members.push(add(&mut zip, "README.txt", HOW_TO_CHECK.as_bytes(), packed)?);
+    members.push(add(&mut zip, "report.md", report.markdown().as_bytes(), packed)?);
+    members.push(add(&mut zip, "report.html", report.html(&subjects).as_bytes(), packed)?);
+    add(&mut zip, STATEMENT, &Statement::new(&members, predicate.clone()).seal(&signer)?, stored)?;
+    zip.finish().map_err(Error::environment)?.sync_all()?;
+    file.rewind()?;
+    Ok(Bundled {
+        sha256: Digest::of_reader(file)?,
+        signer: predicate.signer,
+        records: bundle.records(),
+        withheld: withholder.withheld,
+        other_attempts: predicate.other_attempts,
+        related: related.runs,
+        unreadable_runs: related.unreadable,
+    })
+}
+
+fn add<'a>(
+    zip: &mut ZipWriter<impl Write + Seek>,
+    name: &'a str,
+    bytes: &[u8],
+    options: SimpleFileOptions,
+) -> Result<(&'a str, Digest)> {
+    zip.start_file(name, options).map_err(Error::environment)?;
+    zip.write_all(bytes)?;
+    Ok((name, Digest::of(bytes)))
+}
+
+/// Writes an excerpt of each commit that holds a record to show, and returns the digest of all that it wrote.
+fn write_records(
+    ledger: &Ledger,
+    frozen: &StoredBaseline,
+    runs: &[RunId],
+    withholder: &mut Withholder,
+    out: &mut impl Write,
+) -> Result<Digest> {
+    let stamp = first_stamp_after(ledger, frozen.entry.index)?;
+    let is_shown = |entry: &Entry| match entry.kind {
+        Kind::ADMIT | Kind::REVOKE => true,
+        Kind::BASELINE => entry.index == frozen.entry.index,
+        Kind::RELEASE => entry.subject == Some(frozen.entry.index),
+        Kind::ANCHOR => stamp.is_some_and(|stamp| stamp.record == entry.index),
+        kind => kind.in_bundle() != InBundle::Hidden && entry.run.is_some_and(|run| runs.contains(&run)),
+    };
+    let mut keys: Vec<_> = runs.iter().map(|run| Key::Run(*run)).collect();
+    keys.extend([Kind::ADMIT, Kind::REVOKE, Kind::BASELINE, Kind::RELEASE, Kind::ANCHOR].map(Key::Kind));
+    // The stamped commit goes in as hashes alone, so that the time-stamp can be tied to the rest.
+    let stamped = stamp.map(|stamp| stamp.stamped_commit);
+    let mut prover = ledger.prover();
+    let mut hasher = Sha256::new();
+    ledger.commits_under(&keys, stamped, &mut |commits| {
+        for commit in commits {
+            if !commit.entries.iter().any(is_shown) && Some(commit.header.first) != stamped {
+                continue;
             }
-            Err(why) if lacking < run.all_cases().count() => claims
-                .not_proved
-                .push(format!("not checked: that the grades of {name} follow from its responses, because {why}")),
-            Err(_) => {}
-        }
-        claims.not_proved.extend((lacking > 0).then(|| {
-            format!(
-                "not checked: the grades of {} of {name}, whose responses are withheld or erased",
-                count(lacking, "case")
-            )
-        }));
-        let known = check.findings.iter().filter(|finding| finding.class != audit::Class::Evidence);
-        claims.not_proved.extend(known.map(|finding| format!("that {name} is sound: {}", finding.message)));
-        if let Some(score) = scores().find(|score| score.agrees == Some(false)) {
-            report
-                .add(Error::failed(format!("in {name}, the score of {} does not follow from its grades", score.task)));
-        }
-        if is_contradicted {
-            report.add(Error::failed(format!(
-                "in {name}, the built-in graders give {} grade(s) otherwise than recorded",
-                counts.contradicted
-            )));
+            let mut shown = Vec::new();
+            ledger.read_records(std::slice::from_ref(commit), &is_shown, &mut |records| {
+                for record in records {
+                    shown.push(withholder.disclose(record)?);
+                }
+                Ok(())
+            })?;
+            let excerpt = Excerpt::of(commit, shown, &prover.consistency(commit.checkpoint.size)?).to_bytes();
+            for bytes in [&(excerpt.len() as u32).to_be_bytes()[..], &excerpt] {
+                hasher.update(bytes);
+                out.write_all(bytes)?;
+            }
+            crate::progress::advance(excerpt.len() as u64);
         }
         Ok(())
-    }
+    })?;
+    Ok(Digest(hasher.finalize().into()))
 }
 
-impl Source for BundledRun {
-    fn name(&self) -> &str {
-        &self.opening.name
-    }
-
-    fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
-        let bundle = &*self.bundle;
-        let (mut decoder, mut expected) = (RecordDecoder::new(&bundle.authority, want), bundle.excerpts.iter());
-        let changed = || Error::failed("the bundle changed while it was being read");
-        each_excerpt(&bundle.path, |bytes| {
-            (expected.next() == Some(&Digest::of(bytes))).then_some(()).ok_or_else(changed)?;
-            let (_, mut records) = Excerpt::prove(bytes, &bundle.checkpoint)?;
-            records.retain(|record| record.entry.run == Some(self.id));
-            records
-                .iter_mut()
-                .filter(|record| bundle.authority.erasure_of(record.entry.index).is_some())
-                .for_each(|record: &mut Record| record.body = Err(Absence::Erased));
-            sink(decoder.items(&records)?)
-        })?;
-        expected.next().map_or(Ok(()), |_| Err(changed()))
-    }
+#[derive(Clone, Copy)]
+struct Stamp {
+    /// The index of the `anchor` record.
+    record: u64,
+    /// The first index of the commit whose checkpoint it stamps.
+    stamped_commit: u64,
 }
 
-/// `records` is a sequence of excerpts, each after its length in four bytes.
-fn each_excerpt(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let mut archive = Archive::open(path)?;
-    let (mut records, mut bytes) = (crate::progress::counted(archive.member(RECORDS)?), Vec::new());
-    let mut read = |length: u64, bytes: &mut Vec<u8>| {
-        bytes.clear();
-        (&mut records).take(length).read_to_end(bytes).map_err(Error::failed)
-    };
-    while read(4, &mut bytes)? > 0 {
-        let length = bytes[..].try_into().map_or(u32::MAX, u32::from_be_bytes);
-        if read(length.into(), &mut bytes)? != length as usize {
-            return Err(Error::failed("the records are cut short"));
+/// The earliest time-stamp that covers record `index`.
+fn first_stamp_after(ledger: &Ledger, index: u64) -> Result<Option<Stamp>> {
+    for record in ledger.records(Key::Kind(Kind::ANCHOR), &|entry| entry.index > index)? {
+        let stamped = Checkpoint::parse(record.control::<control::Anchor>()?.checkpoint.as_bytes())?;
+        if stamped.size > index {
+            return Ok(Some(Stamp { record: record.entry.index, stamped_commit: stamped.first }));
         }
-        take(&bytes)?;
     }
-    Ok(())
+    Ok(None)
 }

@@ -310,23 +310,14 @@ impl<O: Objects> Store for Bucket<O> {
         Err(Error::environment(format!("{}: the store refuses the object, yet does not have it", key(first))))
     }
 
-    fn adopt(&self, _: u64) -> Result<()> {
-        Ok(())
-    }
-
-    fn stray_bytes(&self, size: u64) -> Result<u64> {
+    fn require_no_gap(&self, size: u64) -> Result<()> {
         // Objects are whole or absent, so one beyond the end is a newer commit, or lies past a gap.
         match self.list_from(size, 1)?.first() {
             Some(Found { first, .. }) if *first != size => {
                 Err(Error::failed(format!("{}: records {size} to {} are missing", key(size), first - 1)))
             }
-            _ => Ok(0),
+            _ => Ok(()),
         }
-    }
-
-    fn drop_from(&self, size: u64) -> Result<()> {
-        self.stray_bytes(size)?;
-        Ok(())
     }
 
     fn require_erasable(&self, commits: &[u64]) -> Result<()> {

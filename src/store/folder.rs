@@ -1,8 +1,9 @@
 //! A ledger in a folder: `head`, and `segments/`, whose files hold commits back to back and are named by their first.
 
 use super::disk::Disk;
-use super::{Appended, Lock, Store, first_in, name_of};
+use super::{Appended, Lock, Store, Tail, first_in, name_of};
 use crate::error::{At, Error, Result};
+use crate::evidence::Digest;
 use crate::proof::{HEADER_BYTES, Header};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,6 +16,8 @@ const SEGMENTS_KEPT: usize = 8;
 const FRONTS_BYTES: u64 = 4 << 20;
 const FRONTS_MAX: usize = 1024;
 const WINDOW_BYTES: u64 = 128 << 10;
+/// Starts the name of a file that holds what a crash left of a commit.
+const SET_ASIDE: &str = "torn-";
 
 pub struct Folder<D> {
     disk: D,
@@ -26,6 +29,8 @@ pub struct Folder<D> {
 #[derive(Default)]
 struct Map {
     names: Vec<u64>,
+    /// The whole folder has been searched for a tail once. After that, only a writer of this ledger can leave one.
+    is_searched: bool,
     /// For some segments, the commits at their start whose headers follow on from each other.
     walked: BTreeMap<u64, Vec<Spot>>,
 }
@@ -105,27 +110,63 @@ impl<D: Disk> Folder<D> {
         }
         let commits = map.walked.entry(segment).or_default();
         if commits.last().is_none_or(|last| last.header.end() <= index) {
-            let (length, mut window, mut window_start) = (self.len(segment)?, Vec::new(), 0);
-            loop {
-                let (offset, first) = commits.last().map_or((0, segment), |last| (last.end(), last.header.end()));
-                if offset >= length || first > index {
-                    break;
-                }
-                if offset + HEADER_BYTES as u64 > window_start + window.len() as u64 {
-                    let are_small = commits.last().is_some_and(|last| last.header.frame_bytes() < WINDOW_BYTES / 8);
-                    let size = if are_small { WINDOW_BYTES.min(length - offset) } else { HEADER_BYTES as u64 };
-                    (window, window_start) =
-                        (self.on(&file(segment), |disk, name| disk.read(name, offset, size))?, offset);
-                }
-                match Header::parse(&window[(offset - window_start) as usize..]) {
-                    Some(header) if header.first == first && offset + header.frame_bytes() <= length => {
-                        commits.push(Spot { segment, offset, header })
-                    }
-                    _ => break,
-                }
-            }
+            self.read_headers(segment, commits, index)?;
         }
         Ok(commits[..commits.partition_point(|spot| spot.header.first <= index)].last().copied())
+    }
+
+    /// Adds to `commits` those that follow on from them in `segment`, as far as the one that holds `index`.
+    fn read_headers(&self, segment: u64, commits: &mut Vec<Spot>, index: u64) -> Result<()> {
+        let length = self.len(segment)?;
+        let mut window = Vec::new();
+        let mut window_start = 0;
+        loop {
+            let offset = commits.last().map_or(0, Spot::end);
+            let first = commits.last().map_or(segment, |last| last.header.end());
+            if offset >= length || first > index {
+                return Ok(());
+            }
+            if offset + HEADER_BYTES as u64 > window_start + window.len() as u64 {
+                let are_small = commits.last().is_some_and(|last| last.header.frame_bytes() < WINDOW_BYTES / 8);
+                let size = if are_small { WINDOW_BYTES.min(length - offset) } else { HEADER_BYTES as u64 };
+                window = self.read_at(segment, offset, size)?;
+                window_start = offset;
+            }
+            match Header::parse(&window[(offset - window_start) as usize..]) {
+                Some(header) if header.first == first && offset + header.frame_bytes() <= length => {
+                    commits.push(Spot { segment, offset, header });
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn read_at(&self, segment: u64, offset: u64, length: u64) -> Result<Vec<u8>> {
+        self.on(&file(segment), |disk, name| disk.read(name, offset, length))
+    }
+
+    /// Each segment that holds bytes beyond the first `size` records, with the range of those bytes.
+    fn beyond(&self, size: u64) -> Result<Vec<(u64, Range<u64>)>> {
+        let (last, end) = self.end_of(size)?;
+        let length = self.len(last)?;
+        if length < end {
+            return Err(Error::failed(format!("{}: the segment was cut short while the ledger was open", file(last))));
+        }
+        let mut found = vec![(last, end..length)];
+        // Listing the folder for every commit would be slow, and a new segment can have only one name.
+        let mut later = vec![size];
+        let map = &mut *self.map();
+        if !map.is_searched {
+            self.relist(map)?;
+            later.clone_from(&map.names);
+        }
+        for segment in later.into_iter().filter(|segment| *segment > last) {
+            found.push((segment, 0..self.len(segment)?));
+        }
+        // An empty segment is harmless only where the next commit would start it.
+        found.retain(|(segment, bytes)| !bytes.is_empty() || (*segment != last && *segment != size));
+        map.is_searched |= found.is_empty();
+        Ok(found)
     }
 
     fn spot(&self, first: u64) -> Result<Spot> {
@@ -192,14 +233,17 @@ impl<D: Disk> Store for Folder<D> {
     }
 
     fn fronts(&self, range: Range<u64>) -> Result<Vec<Vec<u8>>> {
-        let (mut spots, mut next, mut bytes) = (Vec::<Spot>::new(), range.start, 0);
         if self.locate(range.start)?.is_none() {
             return Ok(Vec::new());
         }
         self.locate(range.end.min(range.start + FRONTS_MAX as u64).saturating_sub(1))?;
+        let mut spots = Vec::<Spot>::new();
+        let mut next = range.start;
+        let mut bytes = 0;
         while next < range.end && bytes < FRONTS_BYTES && spots.len() < FRONTS_MAX {
             let Some(spot) = self.locate(next)?.filter(|spot| spot.header.first == next) else { break };
-            (next, bytes) = (spot.header.end(), bytes + spot.header.front_bytes());
+            next = spot.header.end();
+            bytes += spot.header.front_bytes();
             spots.push(spot);
         }
         let mut fronts = Vec::with_capacity(spots.len());
@@ -207,10 +251,10 @@ impl<D: Disk> Store for Folder<D> {
         for near in
             spots.chunk_by(|a, b| a.segment == b.segment && a.header.frame_bytes() - a.header.front_bytes() < 4096)
         {
-            let (first, last) = (near[0], near[near.len() - 1]);
-            let span = self.on(&file(first.segment), |disk, name| {
-                disk.read(name, first.offset, last.offset + last.header.front_bytes() - first.offset)
-            })?;
+            let first = near[0];
+            let last = near[near.len() - 1];
+            let span =
+                self.read_at(first.segment, first.offset, last.offset + last.header.front_bytes() - first.offset)?;
             if near.len() == 1 {
                 fronts.push(span);
                 continue;
@@ -225,30 +269,38 @@ impl<D: Disk> Store for Folder<D> {
 
     fn read(&self, first: u64, bytes: Range<u64>) -> Result<Vec<u8>> {
         let spot = self.spot(first)?;
-        let read = self.on(&file(spot.segment), |disk, name| {
-            disk.read(name, spot.offset + bytes.start, bytes.end - bytes.start)
-        })?;
-        match read.len() as u64 == bytes.end - bytes.start {
-            true => Ok(read),
-            false => Err(Error::failed("the commit is cut short")).at(self.place(first)),
+        let length = bytes.end - bytes.start;
+        let read = self.read_at(spot.segment, spot.offset + bytes.start, length)?;
+        if read.len() as u64 != length {
+            return Err(Error::failed("the commit is cut short")).at(self.place(first));
         }
+        Ok(read)
     }
 
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended> {
-        let (segment, offset) =
-            Some(self.end_of(first)?).filter(|(_, offset)| *offset < self.segment_bytes).unwrap_or((first, 0));
-        let written = self.on(&file(segment), |disk, name| {
+        let (mut segment, mut offset) = self.end_of(first)?;
+        if offset >= self.segment_bytes {
+            segment = first;
+            offset = 0;
+        }
+        let name = file(segment);
+        let written = self.on(&name, |disk, name| {
             disk.write_durably(name, offset, frame)?;
             if offset == 0 { disk.sync_folder("segments") } else { Ok(()) }
         });
-        if written.is_err() {
+        if let Err(error) = written {
             // After a failed sync the cache may hold bytes that the disk does not, and no one may build on them.
-            _ = self.disk.truncate(&file(segment), offset);
+            // They are this call's own, so they were never acknowledged.
+            if let Err(error) = self.disk.truncate(&name, offset).and_then(|()| self.disk.sync(&name)) {
+                tracing::debug!(%error, "the failed commit is left for the next writer");
+            }
+            return Err(error);
         }
-        written?;
-        let (map, header) = (&mut *self.map(), frame.first().and_then(|front| Header::parse(front)));
-        if let Some((commits, header)) = map.walked.get_mut(&segment).zip(header) {
-            commits.extend((commits.last().map_or(0, Spot::end) == offset).then_some(Spot { segment, offset, header }));
+        if let Some(header) = frame.first().and_then(|front| Header::parse(front))
+            && let Some(commits) = self.map().walked.get_mut(&segment)
+            && commits.last().map_or(0, Spot::end) == offset
+        {
+            commits.push(Spot { segment, offset, header });
         }
         Ok(Appended::Durable)
     }
@@ -258,46 +310,62 @@ impl<D: Disk> Store for Folder<D> {
         self.on("segments", D::sync_folder)
     }
 
-    fn stray_bytes(&self, size: u64) -> Result<u64> {
-        let (last, end) = self.end_of(size)?;
+    fn require_no_gap(&self, size: u64) -> Result<()> {
+        let (last, _) = self.end_of(size)?;
         let map = &mut *self.map();
         self.relist(map)?;
-        let (names, mut stray) = (map.names.clone(), 0);
-        for (at, &segment) in names.iter().enumerate() {
-            let length = self.len(segment)?;
-            if segment >= last {
-                stray += length.saturating_sub(if segment == last { end } else { 0 });
-                continue;
-            }
+        let names = map.names.clone();
+        for (&segment, &next) in names.iter().zip(names.iter().skip(1)).filter(|(segment, _)| **segment < last) {
             let spot = self.walk(map, segment, u64::MAX)?;
-            if spot.is_none_or(|spot| spot.end() != length || Some(&spot.header.end()) != names.get(at + 1)) {
-                let offset = spot.map_or(0, |spot| spot.end());
-                return Err(Error::failed(format!(
-                    "{}, byte {offset}: the segment does not end where the next begins",
-                    file(segment)
-                )));
+            let end = spot.map_or(0, |spot| spot.end());
+            if end != self.len(segment)? || spot.is_none_or(|spot| spot.header.end() != next) {
+                let problem = format!("{}, byte {end}: the segment does not end where the next begins", file(segment));
+                return Err(Error::failed(problem));
             }
         }
-        Ok(stray)
+        Ok(())
     }
 
-    fn drop_from(&self, size: u64) -> Result<()> {
-        let (segment, end) = self.end_of(size)?;
-        let length = self.len(segment)?;
-        if length < end {
-            return Err(Error::failed(format!(
-                "{}: the segment was cut short while the ledger was open",
-                file(segment)
-            )));
-        }
-        if length > end {
-            self.on(&file(segment), |disk, name| disk.truncate(name, end).and_then(|()| disk.sync(name)))?;
-        }
-        if size > 0 && self.on(&file(size), D::len)?.is_some() {
-            self.on(&file(size), D::remove)?;
-            self.on("segments", D::sync_folder)?;
-        }
+    fn tail(&self, size: u64) -> Result<Option<Tail>> {
+        let beyond = self.beyond(size)?;
+        let Some((segment, bytes)) = beyond.first() else { return Ok(None) };
+        Ok(Some(Tail {
+            bytes: self.read_at(*segment, bytes.start, bytes.end - bytes.start)?,
+            offset: bytes.start,
+            has_later_segments: beyond.len() > 1 || (bytes.start == 0 && *segment != size),
+        }))
+    }
+
+    fn set_aside(&self, size: u64) -> Result<String> {
+        let [(segment, bytes)] = &self.beyond(size)?[..] else {
+            return Err(Error::failed("the segments changed while the ledger was locked"));
+        };
+        let tail = self.read_at(*segment, bytes.start, bytes.end - bytes.start)?;
+        // Its digest is in its name, so no tail takes the place of another.
+        let kept = format!("{SET_ASIDE}{}-{}", name_of(size), Digest::of(&tail).short());
+        self.on(&kept, |disk, name| {
+            disk.write(name, &[(0, &tail)])?;
+            disk.sync(name)?;
+            disk.sync_folder("")
+        })?;
+        self.on(&file(*segment), |disk, name| {
+            disk.truncate(name, bytes.start)?;
+            disk.sync(name)
+        })?;
         self.map().forget_from(size);
+        Ok(self.disk.path(&kept).display().to_string())
+    }
+
+    fn destroy_set_aside(&self) -> Result<()> {
+        for name in self.on("", D::list)?.iter().filter(|name| name.starts_with(SET_ASIDE)) {
+            self.on(name, |disk, name| {
+                let Some(length) = disk.len(name)? else { return Ok(()) };
+                disk.write(name, &[(0, &vec![0; length as usize])])?;
+                disk.sync(name)?;
+                disk.remove(name)?;
+                disk.sync_folder("")
+            })?;
+        }
         Ok(())
     }
 

@@ -8,7 +8,7 @@ mod s3;
 #[cfg(test)]
 pub mod simulated;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -58,6 +58,15 @@ pub enum Appended {
     LostRace,
 }
 
+/// The bytes that follow the last whole commit.
+pub struct Tail {
+    pub bytes: Vec<u8>,
+    /// Where they start in their file.
+    pub offset: u64,
+    /// There is more in other files, which one write cannot have left.
+    pub has_later_segments: bool,
+}
+
 pub trait Store: Send + Sync {
     /// Names the place in full, the same from any working folder.
     fn location(&self) -> String;
@@ -89,24 +98,38 @@ pub trait Store: Send + Sync {
 
     /// As [`Self::read`] for several commits, at once where that is quicker.
     fn read_many(&self, wanted: &[(u64, Range<u64>)]) -> Result<Vec<Vec<u8>>> {
-        let read = |(first, bytes): &(u64, Range<u64>)| match bytes.is_empty() {
-            true => Ok(Vec::new()),
-            false => self.read(*first, bytes.clone()),
-        };
-        wanted.iter().map(read).collect()
+        let mut read = Vec::with_capacity(wanted.len());
+        for (first, bytes) in wanted {
+            read.push(if bytes.is_empty() { Vec::new() } else { self.read(*first, bytes.clone())? });
+        }
+        Ok(read)
     }
 
     /// Adds a commit, given as its front and then its bodies in any number of pieces. Needs the write lock.
     fn append(&self, first: u64, frame: &[&[u8]]) -> Result<Appended>;
 
-    /// Makes durable a commit that a writer wrote and then died.
-    fn adopt(&self, first: u64) -> Result<()>;
+    /// Fails if the commits of the first `size` records have anything between them, or a gap after them.
+    fn require_no_gap(&self, size: u64) -> Result<()>;
 
-    /// Counts the bytes beyond the first `size` records. Fails if any lie between commits.
-    fn stray_bytes(&self, size: u64) -> Result<u64>;
+    /// Makes durable a commit that a writer wrote and then died. This and the next three are for stores that tear.
+    fn adopt(&self, _first: u64) -> Result<()> {
+        Ok(())
+    }
 
-    /// Drops whatever lies beyond the first `size` records. Needs the write lock.
-    fn drop_from(&self, size: u64) -> Result<()>;
+    /// Whatever lies beyond the first `size` records.
+    fn tail(&self, _size: u64) -> Result<Option<Tail>> {
+        Ok(None)
+    }
+
+    /// Durably moves the tail to a file of its own, and names that file. Needs the write lock.
+    fn set_aside(&self, _size: u64) -> Result<String> {
+        Err(Error::failed("this store has no tail to set aside"))
+    }
+
+    /// Overwrites and removes every tail that was set aside.
+    fn destroy_set_aside(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Fails if overwritten bytes would live on: anywhere, or in the commits with these first indexes.
     fn require_erasable(&self, commits: &[u64]) -> Result<()>;

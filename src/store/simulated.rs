@@ -25,7 +25,7 @@ pub struct Fault {
 
 #[derive(Clone, Default)]
 pub struct Medium {
-    pub fault: Option<Fault>,
+    pub faults: Vec<Fault>,
     pub operations: usize,
     pub is_versioned: bool,
     pub ignores_conditions: bool,
@@ -90,20 +90,23 @@ impl Simulated {
         let medium = &mut *self.medium();
         match bytes {
             Some(bytes) => *medium.file(name) = (bytes.clone(), bytes),
-            None => _ = medium.names.remove(name),
+            None => medium.remove(name),
         }
     }
 
     fn change<T>(&self, act: impl FnOnce(&mut Medium) -> T) -> io::Result<T> {
         let medium = &mut *self.medium();
+        let at = medium.operations;
         medium.operations += 1;
-        match medium.fault {
-            Some(fault) if fault.at + 1 == medium.operations || (fault.kills && fault.at < medium.operations) => {
-                (fault.lands && fault.at + 1 == medium.operations).then(|| act(medium));
-                Err(io::Error::other("injected fault"))
-            }
-            _ => Ok(act(medium)),
+        let is_dead = medium.faults.iter().any(|fault| fault.kills && fault.at < at);
+        let fault = medium.faults.iter().find(|fault| fault.at == at).copied();
+        if !is_dead && fault.is_none() {
+            return Ok(act(medium));
         }
+        if !is_dead && fault.is_some_and(|fault| fault.lands) {
+            act(medium);
+        }
+        Err(io::Error::other("injected fault"))
     }
 
     fn bytes(&self, name: &str) -> Option<Vec<u8>> {
@@ -112,11 +115,14 @@ impl Simulated {
     }
 
     fn names_in(&self, folder: &str) -> Vec<String> {
-        self.medium()
-            .names
-            .keys()
-            .filter_map(|name| Some(name.strip_prefix(folder)?.strip_prefix('/')?.to_owned()))
-            .collect()
+        let mut names = Vec::new();
+        for name in self.medium().names.keys() {
+            let (own_folder, file) = name.rsplit_once('/').unwrap_or(("", name));
+            if own_folder == folder {
+                names.push(file.to_owned());
+            }
+        }
+        names
     }
 }
 
@@ -125,6 +131,10 @@ impl Medium {
         let file = *self.names.entry(name.into()).or_insert(self.files.len());
         self.files.resize(self.files.len().max(file + 1), Default::default());
         &mut self.files[file]
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.names.remove(name);
     }
 
     fn sync_names(&mut self, folder: &str) {
@@ -162,17 +172,20 @@ impl Disk for Simulated {
     }
 
     fn write(&self, name: &str, pieces: &[(u64, &[u8])]) -> io::Result<()> {
-        pieces.iter().try_for_each(|&(offset, bytes)| {
+        for &(offset, bytes) in pieces {
             self.change(|medium| {
-                let (cached, end) = (&mut medium.file(name).0, offset as usize + bytes.len());
+                let cached = &mut medium.file(name).0;
+                let end = offset as usize + bytes.len();
                 cached.resize(cached.len().max(end), 0);
                 cached[offset as usize..end].copy_from_slice(bytes);
-            })
-        })
+            })?;
+        }
+        Ok(())
     }
 
     fn write_durably(&self, name: &str, offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
-        let (front, bodies) = (pieces[0], pieces[1..].concat());
+        let front = pieces[0];
+        let bodies = pieces[1..].concat();
         self.write(name, &[(offset, front), (offset + front.len() as u64, &bodies)])?;
         self.sync(name)
     }
@@ -193,11 +206,15 @@ impl Disk for Simulated {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.change(|medium| _ = medium.names.remove(from).map(|file| medium.names.insert(to.into(), file)))
+        self.change(|medium| {
+            if let Some(file) = medium.names.remove(from) {
+                medium.names.insert(to.into(), file);
+            }
+        })
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.change(|medium| _ = medium.names.remove(name))
+        self.change(|medium| medium.remove(name))
     }
 }
 
@@ -220,7 +237,8 @@ impl Objects for Simulated {
 
     fn get(&self, key: &str, most: Option<u64>) -> Result<Option<Object>> {
         Ok(self.bytes(key).map(|mut bytes| {
-            let (tag, size) = (tag(&bytes), bytes.len() as u64);
+            let tag = tag(&bytes);
+            let size = bytes.len() as u64;
             bytes.truncate(most.unwrap_or(size) as usize);
             Object { bytes, size, tag, is_versioned: self.medium().is_versioned }
         }))
@@ -241,7 +259,11 @@ impl Objects for Simulated {
             Condition::Unchanged(expected) => there.is_none_or(|there| tag(&there) == expected),
         };
         Ok(self.change(|medium| {
-            (holds || medium.ignores_conditions).then(|| *medium.file(key) = (bytes.to_vec(), bytes.to_vec())).is_some()
+            let is_taken = holds || medium.ignores_conditions;
+            if is_taken {
+                *medium.file(key) = (bytes.to_vec(), bytes.to_vec());
+            }
+            is_taken
         })?)
     }
 }

@@ -2,7 +2,8 @@
 
 use super::Record;
 use crate::error::{Error, Result};
-use crate::evidence::{Absence, CaseRef, Detail, Digest, Event, Item, Raw, json};
+use crate::evidence::json::{self, Nesting};
+use crate::evidence::{Absence, CaseRef, Detail, Digest, Event, Item, Raw};
 use crate::proof::{Authority, Kind};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -10,95 +11,142 @@ use std::collections::BTreeMap;
 /// Turns the records of one run, in order, into the events that made them.
 pub struct RecordDecoder<'a> {
     authority: &'a Authority,
-    want: Detail,
+    detail: Detail,
     /// The values that the manifest names by digest.
     originals: BTreeMap<Digest, Value>,
-    /// The index and kind of the last record that could be read.
-    last_read: Option<(u64, Kind)>,
+    /// The last case that was named, with its number. The raw evidence that follows it names none.
     last_case: Option<(u64, CaseRef)>,
 }
 
+/// A record and, if it can be read, the record that repeats it without its text.
+struct Twinned<'a> {
+    record: &'a Record,
+    twin: Option<&'a Record>,
+}
+
 impl<'a> RecordDecoder<'a> {
-    pub fn new(authority: &'a Authority, want: Detail) -> Self {
-        Self { authority, want, originals: BTreeMap::new(), last_read: None, last_case: None }
+    pub fn new(authority: &'a Authority, detail: Detail) -> Self {
+        Self { authority, detail, originals: BTreeMap::new(), last_case: None }
     }
 
-    pub fn needs(kind: Kind, want: Detail) -> bool {
+    pub fn needs(kind: Kind, detail: Detail) -> bool {
         match kind {
-            Kind::HEADER | Kind::RAW => want == Detail::WithRaw,
-            Kind::CALL => want != Detail::Parsed,
+            Kind::HEADER | Kind::RAW => detail == Detail::WithRaw,
+            Kind::CALL => detail != Detail::Parsed,
             Kind::DECISION | Kind::DIAGNOSIS => false,
             _ => kind.is_content() || kind.is_score() || kind == Kind::CLOSE,
         }
     }
 
+    /// `records` must hold all of the run's records in each commit that it reaches, as twins share a commit.
     pub fn items(&mut self, records: &[Record]) -> Result<Vec<Item>> {
-        let mut wanted = Vec::with_capacity(records.len());
-        for record in records.iter().filter(|record| Self::needs(record.entry.kind, self.want)) {
-            // A record without its text follows the whole one, and stands in only where that cannot be read.
-            let whole = [(Kind::OUTCOME, Kind::RESPONSE), (Kind::GRADE, Kind::GRADE_DETAIL), (Kind::LABEL, Kind::NOTE)];
-            let is_twin = whole.iter().any(|&(bare, whole)| {
-                record.entry.kind == bare && self.last_read == Some((record.entry.index.wrapping_sub(1), whole))
-            });
-            self.last_read = record.body.is_ok().then_some((record.entry.index, record.entry.kind));
-            wanted.extend((!is_twin).then_some(record));
-        }
-        let (bytes, mut items) =
-            (wanted.iter().map(|record| record.entry.length as usize).sum(), Vec::with_capacity(wanted.len()));
-        for (record, parsed) in
-            wanted.iter().zip(crate::parallel::map(&wanted, bytes, |record| parse(record, self.want)))
-        {
-            let Some(mut item) = parsed.map_err(|error| Error::failed(error).at(record))? else { continue };
-            match &mut item.event {
-                Event::Raw(raw) if matches!(record.entry.kind, Kind::WORDING | Kind::SITE) => {
-                    let values: Vec<Value> =
-                        json::parse(&raw.bytes).map_err(|error| Error::failed(error).at(record))?;
-                    self.originals.extend(values.into_iter().map(|value| (Digest::of_value(&value), value)));
-                    continue;
-                }
-                Event::Raw(raw) => {
-                    raw.case = self
-                        .last_case
-                        .as_ref()
-                        .filter(|(number, _)| Some(*number) == item.case_number)
-                        .map(|(_, case)| case.clone())
-                }
-                Event::Manifest(manifest) => {
-                    manifest.reveal(&self.originals);
-                    item.line = None;
-                }
-                Event::Label(label) => label.by = Some(self.authority.member(record.entry.author)?.name.clone()),
-                event if self.want == Detail::WithRaw => {
-                    let case = event.case().map(|(task, case)| CaseRef { task: task.into(), case: case.into() });
-                    self.last_case = item.case_number.zip(case).or(self.last_case.take());
-                }
-                _ => {}
+        let mut wanted = Vec::<Twinned>::with_capacity(records.len());
+        for record in records.iter().filter(|record| Self::needs(record.entry.kind, self.detail)) {
+            match wanted.last_mut() {
+                Some(whole) if stands_in_for(record, whole.record) => whole.twin = Some(record),
+                _ => wanted.push(Twinned { record, twin: None }),
             }
+        }
+        let bytes = wanted.iter().map(|own| own.record.entry.length as usize).sum();
+        let detail = self.detail;
+        let parsed = crate::parallel::map(&wanted, bytes, |own| parse_twinned(own, detail));
+        let mut items = Vec::with_capacity(wanted.len());
+        for (Twinned { record, .. }, item) in wanted.iter().zip(parsed) {
+            let failed = |error| Error::failed(error).at(record);
+            let Some(mut item) = item.map_err(failed)? else { continue };
+            if let (Event::Raw(raw), Kind::WORDING | Kind::SITE) = (&item.event, record.entry.kind) {
+                let values: Vec<Value> = json::parse_within(&raw.bytes, Nesting::OfRecord).map_err(failed)?;
+                self.originals.extend(values.into_iter().map(|value| (Digest::of_value(&value), value)));
+                continue;
+            }
+            self.complete(&mut item, record)?;
             items.push(item);
         }
         Ok(items)
     }
+
+    /// Fills in what other records, and the entry, say of an event.
+    fn complete(&mut self, item: &mut Item, record: &Record) -> Result<()> {
+        match &mut item.event {
+            Event::Raw(raw) => {
+                if let Some((number, case)) = &self.last_case
+                    && Some(*number) == item.case_number
+                {
+                    raw.case = Some(case.clone());
+                }
+            }
+            Event::Manifest(manifest) => {
+                manifest.reveal(&self.originals);
+                item.line = None;
+            }
+            Event::Label(label) => label.by = Some(self.authority.member(record.entry.author)?.name.clone()),
+            event if self.detail == Detail::WithRaw => {
+                if let Some((number, (task, case))) = item.case_number.zip(event.case()) {
+                    self.last_case = Some((number, CaseRef::new(task, case)));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
-fn parse(record: &Record, want: Detail) -> Result<Option<Item>> {
+/// A record without its text counts for itself only where the whole one before it cannot be read.
+fn stands_in_for(bare: &Record, whole: &Record) -> bool {
+    whole.body.is_ok()
+        && bare.entry.kind.stands_in_for() == Some(whole.entry.kind)
+        && bare.entry.index == whole.entry.index + 1
+}
+
+/// Readers with and without the text must see the same results, so twins that disagree are refused.
+fn parse_twinned(Twinned { record, twin }: &Twinned, detail: Detail) -> Result<Option<Item>> {
+    let item = parse(record, detail)?;
+    let Some(twin) = twin.filter(|twin| twin.body.is_ok()) else { return Ok(item) };
+    let bare = parse(twin, Detail::Parsed)?;
+    if item.as_ref().zip(bare).is_none_or(|(whole, bare)| !say_the_same(&whole.event, &bare.event)) {
+        return Err(Error::failed(format!("{twin}, which repeats it for readers without its text, says otherwise")));
+    }
+    Ok(item)
+}
+
+fn say_the_same(whole: &Event, bare: &Event) -> bool {
+    // A weight that is no finite number is stored as null in the one, and as it came in the other.
+    let finite = |number: Option<f64>| number.filter(|number| number.is_finite());
+    let results_agree = match (whole, bare) {
+        (Event::Grade(whole), Event::Grade(bare)) => {
+            (whole.trial, &whole.metric, whole.score, whole.unparsed)
+                == (bare.trial, &bare.metric, bare.score, bare.unparsed)
+                && finite(whole.weight) == finite(bare.weight)
+                && finite(whole.edited_from) == finite(bare.edited_from)
+        }
+        (Event::Response(whole), Event::Response(bare)) => {
+            (whole.trial, whole.status, whole.cached, &whole.finish)
+                == (bare.trial, bare.status, bare.cached, &bare.finish)
+        }
+        (Event::Label(whole), Event::Label(bare)) => whole.label == bare.label,
+        _ => false,
+    };
+    results_agree && whole.case() == bare.case()
+}
+
+/// None for an absent record whose absence changes no result.
+fn parse(record: &Record, detail: Detail) -> Result<Option<Item>> {
     let kind = record.entry.kind;
     let case_number = record.entry.subject.filter(|_| kind != Kind::PROFILE);
-    let item = |event, line| Ok(Some(Item { event, line, redacted: record.entry.redacted, case_number }));
+    let item = |event, line| Some(Item { event, line, redacted: record.entry.redacted, case_number });
     let Some(bytes) = record.content()? else {
-        let matters = matches!(kind, Kind::RESPONSE | Kind::OUTCOME | Kind::GRADE | Kind::MANIFEST | Kind::SUMMARY);
-        return if matters {
-            item(Event::Absent(record.body.clone().err().unwrap_or(Absence::Withheld)), None)
-        } else {
-            Ok(None)
-        };
+        if !matches!(kind, Kind::RESPONSE | Kind::OUTCOME | Kind::GRADE | Kind::MANIFEST | Kind::SUMMARY) {
+            return Ok(None);
+        }
+        return Ok(item(Event::Absent(record.body.clone().err().unwrap_or(Absence::Withheld)), None));
     };
     let event = match kind {
-        Kind::CLOSE => return item(Event::Close, None),
-        Kind::PROFILE => return item(Event::Profile(json::parse(&bytes)?), None),
+        Kind::CLOSE => return Ok(item(Event::Close, None)),
+        Kind::PROFILE => return Ok(item(Event::Profile(json::parse_within(&bytes, Nesting::OfRecord)?), None)),
         Kind::HEADER | Kind::RAW | Kind::WORDING | Kind::SITE => {
-            return item(Event::Raw(Raw { case: None, bytes }), None);
+            return Ok(item(Event::Raw(Raw { case: None, bytes }), None));
         }
-        _ => Event::parse(&bytes)?.1,
+        _ => Event::parse_stored(&bytes)?,
     };
     // Roles go by the entry's kind, so a recorder must not be able to pass a label off as a response.
     let fits = match event {
@@ -110,9 +158,8 @@ fn parse(record: &Record, want: Detail) -> Result<Option<Item>> {
         Event::Call(_) => kind == Kind::CALL,
         _ => false,
     };
-    if fits {
-        item(event, Some(bytes).filter(|_| want != Detail::Parsed))
-    } else {
-        Err(Error::failed(format!("its content is not a {kind}")))
+    if !fits {
+        return Err(Error::failed(format!("its content is not a {kind}")));
     }
+    Ok(item(event, if detail == Detail::Parsed { None } else { Some(bytes) }))
 }

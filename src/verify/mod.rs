@@ -1,9 +1,43 @@
-//! What counts as verified, for ledgers, bundles and proofs alike.
+//! What counts as verified, for ledgers, bundles and proofs alike. Nothing here touches a file, a clock or a socket.
+//!
+//! [`Chain`] is the one checker of signatures, authority and bodies. Each kind of subject puts its commits through
+//! it and notes the outcomes on a [`Checklist`], from which the status follows.
 
+mod archive;
+mod attestation;
+mod bundle;
+mod bundle_claims;
+mod census;
+mod chain;
+mod claims;
 mod decode;
+mod excerpt;
+mod overview;
+mod receipt;
 mod record;
+mod related;
+mod scores;
+pub(crate) mod timestamp;
 mod trust;
 
-pub use decode::RecordDecoder;
-pub use record::Record;
-pub use trust::{Trust, parse_keys};
+pub use archive::{Members, ReadAt, Zip};
+pub use bundle_claims::verify_bundle;
+pub use claims::{Claim, ClaimCode, ClaimState, Claims, Verification, VerifyStatus, Warning, WarningCode};
+pub use overview::{BaselineOverview, RunOverview, TaskScore};
+pub use receipt::verify_proof;
+pub use related::{RelatedRun, RunState};
+pub use timestamp::{Roots, check_time_stamp};
+pub use trust::Trust;
+
+pub(crate) use archive::{CHECKPOINT, RECORDS, STATEMENT, is_member_name, missing};
+pub(crate) use attestation::{Predicate, Statement};
+pub(crate) use bundle::{Bundle, BundledRun};
+pub(crate) use bundle_claims::open_bundle;
+pub(crate) use census::Census;
+pub(crate) use chain::{Body, Chain, changed_body};
+pub(crate) use claims::{Checklist, Subject};
+pub(crate) use decode::RecordDecoder;
+pub(crate) use excerpt::Excerpt;
+pub(crate) use receipt::{Witness, check_proof};
+pub(crate) use record::{Record, content_as_json};
+pub(crate) use trust::parse_keys;

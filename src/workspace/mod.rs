@@ -1,15 +1,19 @@
 //! The library: a method of [`Workspace`] for each command, which returns that command's result.
 
+mod append;
+mod bundle;
 mod cases;
 mod erase;
 mod export;
 mod hold;
+mod import;
 mod isolate;
 mod key;
 mod label;
 mod log;
 mod playback;
 mod policy;
+mod prove;
 mod record;
 mod regrade;
 mod replay;
@@ -22,16 +26,22 @@ mod runs;
 mod session;
 mod show;
 mod show_case;
+mod trust;
+mod verify;
 
+pub use append::*;
+pub use bundle::*;
 pub use erase::*;
 pub use export::*;
 pub use hold::*;
+pub use import::*;
 pub use isolate::*;
 pub use key::*;
 pub use label::*;
 pub use log::*;
 pub use playback::*;
 pub use policy::*;
+pub use prove::*;
 pub use record::*;
 pub use regrade::*;
 pub use replay::*;
@@ -42,10 +52,12 @@ pub use runs::*;
 pub(crate) use session::Session;
 pub use show::*;
 pub use show_case::*;
+pub use trust::*;
+pub use verify::*;
 
 use crate::error::Result;
 use crate::import::Hints;
-use crate::ledger::{AppendSummary, Doubt, Home};
+use crate::ledger::{Doubt, Home};
 use crate::store::Location;
 use crate::verify::Trust;
 use std::path::{Path, PathBuf};

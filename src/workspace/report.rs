@@ -84,7 +84,7 @@ fn fetch_samples(report: &mut RunReport, subject: &Subject, resolved: &Resolved)
 fn other_attempts(resolved: &[Resolved], subjects: &[Subject]) -> Result<Option<usize>> {
     match &resolved[0].place {
         Place::Files(_) => Ok(None),
-        Place::Bundle(bundled) => Ok(Some(bundled.bundle.claims.other_attempts)),
+        Place::Bundle(bundled) => Ok(Some(bundled.bundle.predicate.other_attempts)),
         Place::Ledger(run) => {
             let own = resolved.iter().map(Resolved::id).collect::<Result<Vec<_>>>()?;
             let identities = subjects.iter().map(|subject| subject.run.identity().evaluation);

@@ -1,12 +1,13 @@
 //! From a RUN argument to a run: in the ledger, in a baseline, in a harness's files or in a bundle.
 
 use super::{Notice, Session};
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::evidence::{Baseline, Digest, Disposition, KeepText, Provenance, Run, RunHeader, RunOrigin, Source};
 use crate::import::{self, HarnessRun};
 use crate::ledger::{AppendSummary, Appender, Naming, PolicyChoice, SharedRun, StoredRun};
 use crate::proof::{Kind, RunId};
-use crate::publish::{Bundle, BundledRun, is_bundle};
+use crate::publish::{OnDisk, is_bundle};
+use crate::verify::{BundledRun, open_bundle};
 use crate::words::quoted;
 use crate::{grade, progress};
 use std::path::Path;
@@ -47,7 +48,7 @@ impl Resolved {
 
     pub fn bundle_digest(&self) -> Result<Option<Digest>> {
         match &self.place {
-            Place::Bundle(run) => run.bundle.digest().map(Some),
+            Place::Bundle(run) => run.bundle.digest(),
             Place::Files(_) | Place::Ledger(_) => Ok(None),
         }
     }
@@ -106,7 +107,7 @@ impl Resolved {
                 objections.push(format!("the baseline was superseded by {successor}"));
             }
         }
-        if matches!(&self.place, Place::Bundle(run) if run.bundle.claims.superseded) {
+        if matches!(&self.place, Place::Bundle(run) if run.bundle.predicate.superseded) {
             objections.push("the baseline was superseded".into());
         }
         if let Some(baseline) = &self.baseline
@@ -181,10 +182,7 @@ impl Session {
         let path = Path::new(argument);
         let mut found = Vec::new();
         if is_bundle(path) {
-            let (mut report, bundle) = Bundle::verify(path, &self.trust()?, false)?;
-            let bundle = bundle.ok_or_else(|| {
-                report.problems.pop().unwrap_or_else(|| Error::failed("it does not verify")).at(argument)
-            })?;
+            let bundle = open_bundle(OnDisk::open(path), &self.trust()?).at(argument)?;
             for run in bundle.runs() {
                 let baseline = Some(bundle.baseline.clone());
                 found.push(Resolved { argument: argument.into(), place: Place::Bundle(run.into()), baseline });

@@ -1,5 +1,6 @@
 //! `report`, `bundle` and `verify BUNDLE`, as a publisher and as a stranger.
 
+mod claims;
 mod example;
 mod forged;
 mod pages;
@@ -19,7 +20,8 @@ fn members(path: impl AsRef<std::path::Path>) -> Members {
     let mut zip = zip::ZipArchive::new(std::fs::File::open(path).unwrap()).unwrap();
     let count = zip.len();
     let member = |at| {
-        let (mut member, mut bytes) = (zip.by_index(at).unwrap(), Vec::new());
+        let mut member = zip.by_index(at).unwrap();
+        let mut bytes = Vec::new();
         member.read_to_end(&mut bytes).unwrap();
         (String::from_utf8(member.name_raw().into()).unwrap(), bytes)
     };

@@ -2,7 +2,7 @@ use super::*;
 use crate::proof::Header;
 
 /// The commits of a segment file, each as its bytes.
-fn frames(mut segment: &[u8]) -> Vec<Vec<u8>> {
+pub fn frames(mut segment: &[u8]) -> Vec<Vec<u8>> {
     std::iter::from_fn(|| Some(segment.split_off(..Header::parse(segment)?.frame_bytes() as usize)?.to_vec())).collect()
 }
 
@@ -38,12 +38,15 @@ fn dropping_reordering_or_repeating_a_commit_fails() {
     let (name, segment) = intact.medium.contents().into_iter().find(|(name, _)| name.starts_with("segments")).unwrap();
     type Edit = fn(&mut Vec<Vec<u8>>, usize);
     let edits: [Edit; 3] = [
-        |frames, at| drop(frames.remove(at)),
+        |frames, at| {
+            frames.remove(at);
+        },
         |frames, at| frames.swap(at - 1, at),
         |frames, at| frames.insert(at, frames[at].clone()),
     ];
     for (edit, at) in edits.iter().flat_map(|edit| (1..frames(&segment).len()).map(move |at| (edit, at))) {
-        let (bench, mut frames) = (intact.copy(), frames(&segment));
+        let bench = intact.copy();
+        let mut frames = frames(&segment);
         edit(&mut frames, at);
         bench.medium.tamper(&name, Some(frames.concat()));
         bench.assert_fails(&name);
@@ -67,7 +70,7 @@ fn zeroing_a_body_without_an_erasure_fails() {
     let bench = Bench::filled(true);
     let ledger = bench.ledger().unwrap();
     let commit = ledger.commit_holding(ledger.size() - 1).unwrap();
-    ledger.store.zero(commit.header.first, &Vec::from_iter(commit.placed().take(1).map(|(_, body)| body))).unwrap();
+    ledger.log.store.zero(commit.header.first, &Vec::from_iter(commit.placed().take(1).map(|(_, body)| body))).unwrap();
     bench.assert_fails("no erasure lists it");
 }
 

@@ -186,8 +186,11 @@ fn a_dropped_failing_case_is_refused() {
         }
     });
     as_hashes.verify().exits(1).says("one is missing");
-    let withheld =
-        Forgery::new().with_slots(r#""c2""#, |slots| slots.into_iter().for_each(|slot| slot[1] = Cbor::Null));
+    let withheld = Forgery::new().with_slots(r#""c2""#, |slots| {
+        for slot in slots {
+            slot[1] = Cbor::Null;
+        }
+    });
     withheld.verify().exits(1).says("a score was left out");
 }
 

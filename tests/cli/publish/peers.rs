@@ -19,7 +19,9 @@ fn gos_note_and_tlog_accept_checkpoints_and_proofs() {
     user.write("checkpoint", &checkpoint);
     let size: u64 = checkpoint.lines().nth(1).unwrap().parse().unwrap();
     let proofs: Vec<_> = (0..size).map(|index| index.to_string()).collect();
-    proofs.iter().for_each(|index| user.write(index, user.ok(&["prove", index]).stdout));
+    for index in &proofs {
+        user.write(index, user.ok(&["prove", index]).stdout);
+    }
     let arguments: Vec<_> = [&key, "checkpoint"].into_iter().chain(proofs.iter().map(String::as_str)).collect();
     let check = || Output::from(user.program(user.path("sumdb").to_str().unwrap(), &arguments).output().unwrap());
     check().exits(0).says(&format!("{size} records"));
@@ -33,7 +35,9 @@ fn cosign_accepts_the_statement_for_each_member() {
     let user = User::new();
     user.append(&run_of("r", "m", &[1.0]));
     publish(&user, "r");
-    members(user.path("b.zip")).iter().for_each(|(name, bytes)| user.write(name, bytes));
+    for (name, bytes) in members(user.path("b.zip")) {
+        user.write(&name, bytes);
+    }
     user.write("owner.pem", user.ok(&["key", "show", "--pem"]).stdout);
     user.write("other.pem", user.colleague("other").ok(&["key", "show", "--pem"]).stdout);
     let accepts = |key, member| {

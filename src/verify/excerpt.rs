@@ -1,10 +1,10 @@
 //! Part of a commit: some of its records, and enough hashes to prove them without showing the others.
 
+use super::Record;
 use crate::error::{Error, Result};
 use crate::evidence::Absence;
-use crate::proof::merkle::{self, Frontier, Hash};
+use crate::proof::merkle::{self, Frontier};
 use crate::proof::{Checkpoint, Commit, Entry, control};
-use crate::verify::Record;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -24,7 +24,7 @@ type Slot = Vec<Option<ByteBuf>>;
 
 impl Excerpt {
     /// `records` are those of `commit` to show, in order. One whose body is absent still proves its place.
-    pub fn of(commit: &Commit, records: Vec<Record>, consistency: &[Hash]) -> Self {
+    pub fn of(commit: &Commit, records: Vec<Record>, consistency: &[merkle::Hash]) -> Self {
         let mut slots: Vec<Slot> = commit.leaves.iter().map(|leaf| vec![Some(leaf.to_vec().into())]).collect();
         for record in records {
             slots[(record.entry.index - commit.header.first) as usize] =
@@ -47,16 +47,18 @@ impl Excerpt {
     pub fn prove(bytes: &[u8], whole: &Checkpoint) -> Result<(Checkpoint, Vec<Record>)> {
         let malformed = || Error::failed("an excerpt is malformed");
         let excerpt: Self = ciborium::from_reader(bytes).map_err(|_| malformed())?;
-        let (checkpoint, mut records) = (Checkpoint::parse(excerpt.note.as_bytes())?, Vec::new());
+        let checkpoint = Checkpoint::parse(excerpt.note.as_bytes())?;
+        let mut records = Vec::new();
         let mut frontier = Frontier::from_bytes(checkpoint.first, &excerpt.frontier).ok_or_else(malformed)?;
         for slot in excerpt.slots {
             let mut parts = slot.into_iter();
-            let (first, body) = (parts.next().flatten().ok_or_else(malformed)?, parts.next());
-            let Some(body) = body else {
+            let first = parts.next().flatten().ok_or_else(malformed)?;
+            let Some(body) = parts.next() else {
                 frontier.push(first[..].try_into().map_err(|_| malformed())?);
                 continue;
             };
-            let (entry, leaf) = (Entry::parse(&first)?, merkle::leaf(&first));
+            let entry = Entry::parse(&first)?;
+            let leaf = merkle::leaf(&first);
             if entry.index != frontier.size()
                 || body.as_ref().is_some_and(|body| merkle::sha256(body) != entry.commitment)
             {
@@ -69,17 +71,12 @@ impl Excerpt {
             records.push(Record { entry, leaf, body: body.map(ByteBuf::into_vec).ok_or(Absence::Withheld) });
         }
         let (path, _) = excerpt.consistency.as_chunks();
-        let place = format!("records {} to {}", checkpoint.first, checkpoint.size - 1);
-        match () {
-            () if (frontier.size(), &frontier.root()) != checkpoint.tree() => {
-                Err(Error::failed(format!("{place}: the proof does not lead to the signed root")))
-            }
-            () if checkpoint.origin != whole.origin
-                || !merkle::is_consistent(checkpoint.tree(), whole.tree(), path) =>
-            {
-                Err(Error::failed(format!("{place}: they are not of the bundle's ledger")))
-            }
-            () => Ok((checkpoint, records)),
+        if (frontier.size(), &frontier.root()) != checkpoint.tree() {
+            return Err(Error::failed("the proof does not lead to the signed root").at(checkpoint.describe_commit()));
         }
+        if checkpoint.origin != whole.origin || !merkle::is_consistent(checkpoint.tree(), whole.tree(), path) {
+            return Err(Error::failed("the commit is not of the bundle's ledger").at(checkpoint.describe_commit()));
+        }
+        Ok((checkpoint, records))
     }
 }

@@ -1,0 +1,129 @@
+//! Finds the other runs of a baseline's model and tasks, so that a bundle can disclose them.
+
+use crate::audit::{self, DiagnoseOptions};
+use crate::error::Result;
+use crate::evidence::{Absence, Detail, Digest, KeepText, Layer, Run, Setting, Sink, Source};
+use crate::ledger::{Key, Ledger, StoredRun};
+use crate::proof::{Kind, RunId};
+use crate::verify::{RelatedRun, RunState, TaskScore};
+use std::collections::BTreeSet;
+
+#[derive(Default)]
+pub struct Related {
+    pub runs: Vec<RelatedRun>,
+    /// Runs that are locked to this reader, who therefore cannot tell whether they are related.
+    pub unreadable: usize,
+}
+
+/// The runs in `ledger`, apart from `own_ids`, that share a model and a task with one of `own`.
+pub fn related_runs(ledger: &Ledger, own: &[&Run], own_ids: &[RunId]) -> Result<Related> {
+    let own_models: Vec<_> = own.iter().map(|run| models(run)).collect();
+    let closed: BTreeSet<_> = ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|own| own.run).collect();
+    let mut related = Related::default();
+    for stored in ledger.runs()?.into_iter().filter(|run| !own_ids.contains(&run.id)) {
+        // Most runs are ruled out by their settings alone, which are a few records.
+        let outline = read(&stored, |kind| matches!(kind, Kind::MANIFEST | Kind::PROFILE))?;
+        if outline.absent_header.is_some() {
+            related.unreadable += 1;
+            continue;
+        }
+        // A run that names no model may be of any.
+        let theirs = models(&outline);
+        let is_same_model = |ours: &BTreeSet<Digest>| theirs.is_empty() || !ours.is_disjoint(&theirs);
+        let peers: Vec<_> = own.iter().zip(&own_models).filter(|(_, ours)| is_same_model(ours)).collect();
+        let has_profile = closed.contains(&Some(stored.id)) && !outline.profile.tasks.is_empty();
+        if peers.is_empty() || (has_profile && !peers.iter().any(|(peer, _)| may_share_task(peer, &outline))) {
+            continue;
+        }
+        // With no profile, only its responses say which cases a run has.
+        let run = if has_profile { read(&stored, |kind| !kind.is_content())? } else { read(&stored, |_| true)? };
+        if let Some((peer, _)) = peers.iter().find(|(peer, _)| may_share_task(peer, &run)) {
+            related.runs.push(describe(&stored, &run, peer)?);
+        } else if run.absent_cases.contains_key(&Absence::Locked) {
+            related.unreadable += 1;
+        }
+    }
+    Ok(related)
+}
+
+fn models(run: &Run) -> BTreeSet<Digest> {
+    run.model_settings("id").iter().map(Setting::digest).collect()
+}
+
+/// Under another name, the same cases are still the same task.
+fn may_share_task(ours: &Run, theirs: &Run) -> bool {
+    let case_sets = |run: &Run| run.profile.tasks.values().filter_map(|task| task.cases).collect::<BTreeSet<_>>();
+    theirs.tasks.keys().any(|task| ours.tasks.contains_key(task)) || !case_sets(ours).is_disjoint(&case_sets(theirs))
+}
+
+fn describe(stored: &StoredRun, run: &Run, peer: &Run) -> Result<RelatedRun> {
+    let policy = stored.ledger.policy(stored.policy_index()?)?;
+    let may_publish = [Kind::MANIFEST, Kind::GRADE, Kind::SUMMARY].iter().all(|kind| policy.rule(*kind).publish);
+    let state = if !run.is_finished() {
+        RunState::Unfinished
+    } else if run.absent_cases.contains_key(&Absence::Erased) {
+        RunState::Erased
+    } else {
+        RunState::Finished
+    };
+    let mut differs = Vec::new();
+    for (layer, field) in differences(peer, run) {
+        // The name of a field is the run's own word too.
+        differs.push(if may_publish { format!("{layer}.{field}") } else { layer.to_string() });
+    }
+    differs.dedup();
+    Ok(RelatedRun {
+        id: stored.id,
+        name: may_publish.then(|| stored.opening.name.clone()),
+        recorded: stored.entry.time,
+        state,
+        differs,
+        scores: may_publish.then(|| main_scores(run, peer)),
+    })
+}
+
+fn differences(ours: &Run, theirs: &Run) -> BTreeSet<(Layer, String)> {
+    let options = DiagnoseOptions { examples: Some(0), ..DiagnoseOptions::default() };
+    let mut fields = BTreeSet::new();
+    for report in audit::diagnose(ours, theirs, &options).layers {
+        fields.extend(report.changes.into_iter().map(|change| (report.layer, change.field)));
+        // A seed that only one of them sets is a difference to anyone who picks among runs.
+        if report.layer == Layer::Decoding {
+            fields.extend(report.unknown.into_iter().map(|field| (report.layer, field)));
+        }
+    }
+    fields
+}
+
+/// The first score of each task that `peer` has too. The names of its other tasks are not the bundle's to tell.
+fn main_scores(run: &Run, peer: &Run) -> Vec<TaskScore> {
+    let is_renamed = run.tasks.keys().all(|task| !peer.tasks.contains_key(task));
+    let has_peers_cases = |task: &str| {
+        let cases = run.profile.tasks.get(task).and_then(|own| own.cases);
+        is_renamed && cases.is_some() && peer.profile.tasks.values().any(|theirs| theirs.cases == cases)
+    };
+    let mut scores = audit::check(run).scores;
+    scores.retain(|score| peer.tasks.contains_key(&score.task) || has_peers_cases(&score.task));
+    scores.dedup_by(|next, first| next.task == first.task);
+    scores.iter().map(TaskScore::of).collect()
+}
+
+fn read(run: &StoredRun, kinds: fn(Kind) -> bool) -> Result<Run> {
+    Run::read(&SomeKinds { run, kinds }, KeepText::Nothing)
+}
+
+/// A run as its records of some kinds alone tell it.
+struct SomeKinds<'a> {
+    run: &'a StoredRun<'a>,
+    kinds: fn(Kind) -> bool,
+}
+
+impl Source for SomeKinds<'_> {
+    fn name(&self) -> &str {
+        self.run.name()
+    }
+
+    fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {
+        self.run.stream_kinds(detail, self.kinds, sink)
+    }
+}

@@ -1,0 +1,143 @@
+//! Works a bundled run's scores out again from its grades, and its grades from its responses.
+
+use super::claims::Checklist;
+use super::{BundledRun, ClaimCode, RunOverview, WarningCode};
+use crate::audit::{self, Check, Code, Score};
+use crate::error::{Error, Result};
+use crate::evidence::{GradeCounts, GradeState, GraderOrigin, KeepText, Run};
+use crate::words::{count, number, some_of};
+
+pub fn recompute(bundled: &BundledRun, checklist: &mut Checklist) -> Result<()> {
+    let run = crate::grade::load(bundled, KeepText::Nothing)?;
+    let check = audit::check(&run);
+    note_scores(&run, &check, checklist);
+    note_grades(&run, check.grades, checklist);
+    note_findings(bundled, &run, &check, checklist);
+    checklist.found.runs.push(RunOverview::of(bundled, &run, &check.scores, check.grades));
+    Ok(())
+}
+
+fn note_scores(run: &Run, check: &Check, checklist: &mut Checklist) {
+    let name = &run.name;
+    if let Some(wrong) = check.scores.iter().find(|score| score.agrees == Some(false)) {
+        let rows_give = wrong.recomputed.map(|exact| format!(", which give {}", number(Some(exact))));
+        let problem = format!(
+            "in {name}, the score of {} does not follow from its grades{}: it is given as {}",
+            wrong.task,
+            rows_give.unwrap_or_default(),
+            number(wrong.recorded)
+        );
+        return checklist.problem(ClaimCode::ScoresFollow, Error::failed(problem));
+    }
+    // Rows that are gone might have disproved the score, so their loss must not be what makes it verify.
+    let lacks_rows =
+        |score: &&Score| score.cases.unreadable > 0 || (score.cases.unlogged > 0 && score.cases.scored > 0);
+    let lacking = some_of(check.scores.iter().filter(|score| !score.is_suite).filter(lacks_rows).map(|own| &own.task));
+    if !lacking.is_empty() || run.absent_header.is_some() || !run.absent_cases.is_empty() {
+        let tasks = if lacking.is_empty() { lacking } else { format!(" of {lacking}") };
+        let problem =
+            format!("in {name}, the scores{tasks} cannot be checked: some of their records are erased or absent");
+        let hint = "rely on them only as far as the remaining cases bear them out; `evl check BUNDLE` gives the bounds";
+        return checklist.problem(ClaimCode::ScoresFollow, Error::unestablished(problem).hint(hint));
+    }
+    let (followed, unchecked): (Vec<_>, Vec<_>) = check.scores.iter().partition(|score| score.recomputed.is_some());
+    if !followed.is_empty() {
+        let which = if unchecked.is_empty() { "the scores" } else { "some scores" };
+        let claim = format!("{which} of {name} follow from its grades ({} checked)", followed.len());
+        checklist.holds(ClaimCode::ScoresFollow, claim);
+    }
+    if let Some(first) = unchecked.first() {
+        let why = first.unchecked.as_deref().unwrap_or("it has no grades");
+        let scores = count(unchecked.len(), "score");
+        let tasks = some_of(unchecked.iter().map(|score| &score.task).collect::<std::collections::BTreeSet<_>>());
+        checklist
+            .warn(WarningCode::ScoreUnchecked, format!("in {name}, {scores} ({tasks}) could not be checked: {why}"));
+        checklist.limit(ClaimCode::ScoresFollow, format!("not checked: {scores} of {name}"));
+    } else if followed.is_empty() {
+        checklist.warn(WarningCode::ScoreUnchecked, format!("{name} has no score"));
+        checklist.limit(ClaimCode::ScoresFollow, format!("not checked: {name} has no score to check"));
+    }
+}
+
+fn note_grades(run: &Run, grades: GradeCounts, checklist: &mut Checklist) {
+    let name = &run.name;
+    if let Some(contradiction) = describe_contradictions(run, GraderOrigin::Declared) {
+        let problem = format!("in {name}, the run's own graders give {contradiction}");
+        return checklist.problem(ClaimCode::GradesFollow, Error::failed(problem));
+    }
+    if let Some(contradiction) = describe_contradictions(run, GraderOrigin::Inferred) {
+        let problem = format!("in {name}, evl's reading of the harness's grader gives {contradiction}");
+        let hint = "either the grades are wrong or that reading is; see the case with `evl show BUNDLE --case ID`";
+        return checklist.problem(ClaimCode::GradesFollow, Error::unestablished(problem).hint(hint));
+    }
+    if grades.reproduced > 0 {
+        let which = if grades.reproduced == grades.total() { "the grades" } else { "some grades" };
+        let checked = grades.reproduced;
+        let claim = format!("{which} of {name} follow from its responses, by built-in graders ({checked} checked)");
+        checklist.holds(ClaimCode::GradesFollow, claim);
+    }
+    if grades.edited > 0 {
+        let limit = format!("not checked: {} of {name}, changed by hand", count(grades.edited, "grade"));
+        checklist.limit(ClaimCode::GradesFollow, limit);
+    }
+    if grades.unchecked > 0 || grades.total() == 0 {
+        let limit = format!("not checked: {} of {name}, {}", count(grades.unchecked, "grade"), why_unchecked(run));
+        checklist.limit(ClaimCode::GradesFollow, limit);
+    }
+}
+
+/// None unless a grader of this origin contradicts some grade.
+fn describe_contradictions(run: &Run, origin: GraderOrigin) -> Option<String> {
+    let mut contradicted = 0;
+    let mut first = None;
+    for (task, checks) in &run.grade_checks {
+        for (metric, check) in checks.iter().filter(|(_, check)| check.grader() == Some(origin)) {
+            contradicted += check.contradicted();
+            if first.is_none() && check.contradicted() > 0 {
+                let is_contradicted = |trial: &crate::evidence::Trial| {
+                    trial.grade(metric).is_some_and(|own| own.state == GradeState::Contradicted)
+                };
+                let case = run.cases(task).iter().find(|case| case.trials.iter().any(is_contradicted));
+                first = Some(match case {
+                    Some(case) => format!("first for {task}/{}", case.id),
+                    None => format!("in {task}, as was signed when the run closed"),
+                });
+            }
+        }
+    }
+    Some(format!("{} otherwise than recorded, {}", count(contradicted, "grade"), first?))
+}
+
+fn why_unchecked(run: &Run) -> &'static str {
+    let mut checks = run.grade_checks.values().flat_map(|checks| checks.values()).peekable();
+    if checks.peek().is_none() {
+        "as it has none"
+    } else if run.all_cases().any(|(_, case)| case.absence.is_some()) {
+        "whose responses are withheld or erased"
+    } else if checks.any(|check| check.grader().is_none()) {
+        "whose grader is not one of the built-in ones"
+    } else {
+        "with no output as it was graded"
+    }
+}
+
+fn note_findings(bundled: &BundledRun, run: &Run, check: &Check, checklist: &mut Checklist) {
+    let name = &run.name;
+    for finding in check.findings.iter().chain(&check.suspicions) {
+        // This one has just been told, as a claim.
+        if finding.code != Code::GradeDisputed {
+            checklist.warn(WarningCode::Finding(finding.code), format!("in {name}, {}", finding.message));
+        }
+    }
+    let Some(frozen) = bundled.bundle.baseline.runs.iter().find(|frozen| frozen.id == bundled.id) else { return };
+    // With text withheld or erased, the one who froze the run saw more of it than can be seen here.
+    if run.all_cases().any(|(_, case)| case.absence.is_some()) {
+        for failure in &frozen.failures {
+            checklist.warn(WarningCode::FrozenWithFault, format!("{name} was frozen with this fault, {failure}"));
+        }
+    }
+    if frozen.identity != check.identity && check.cases.erased == 0 {
+        let message = format!("{name} was frozen under another identity than these records give");
+        checklist.warn(WarningCode::IdentityDiffers, message);
+    }
+}
