@@ -4,7 +4,7 @@ use super::HarnessRun;
 use super::files::{File, Files};
 use super::read::{self, Scrubbed};
 use crate::error::{At, Result};
-use crate::evidence::{Event, Item, Sink};
+use crate::evidence::{Event, Grade, Item, Sink, json};
 use crate::privacy::Scope;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -68,13 +68,24 @@ fn emit(path: &Path, run: Option<&str>, is_alone: bool, sink: &mut Sink) -> Resu
 pub fn parse_line(line: &[u8]) -> Result<(Option<String>, Item)> {
     let scrubbed = Scrubbed::new(line, Scope::Content);
     let (run, event) = Event::parse(&scrubbed.bytes)?;
-    if !matches!(event, Event::Manifest(_)) {
+    if !has_settings_to_scrub(&event) {
         return Ok((run, with_line(event, scrubbed)));
     }
     // Among settings, a field's name alone can show that it holds a secret.
     let scrubbed = Scrubbed::new(line, Scope::Settings);
     let (run, event) = Event::parse(&scrubbed.bytes)?;
     Ok((run, with_line(event, scrubbed)))
+}
+
+/// A case's own words may talk of passwords, so its line is taken for settings only if a setting in it is a secret.
+fn has_settings_to_scrub(event: &Event) -> bool {
+    let settings = match event {
+        Event::Manifest(_) => return true,
+        Event::Response(response) => &response.observed,
+        Event::Grade(Grade { judge: Some(judge), .. }) => &judge.settings,
+        _ => return false,
+    };
+    !settings.is_empty() && Scrubbed::new(&json::to_vec(settings), Scope::Settings).redacted
 }
 
 fn with_line(event: Event, line: Scrubbed) -> Item {

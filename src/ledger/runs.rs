@@ -138,7 +138,11 @@ impl StoredRun<'_> {
     }
 
     pub fn provenance(&self) -> Result<Provenance> {
-        let mut signers = Vec::new();
+        let mut signers = vec![self.entry.author];
+        // A ledger with one key has one author, which spares a pass over the run.
+        if self.ledger.authority().members().count() == 1 {
+            return Provenance::new(self.id, &self.entry, &signers, self.ledger.authority());
+        }
         self.ledger.commits(Some(Key::Run(self.id)), &mut |commits| {
             for commit in commits {
                 let is_own = |entry: &Entry| entry.run == Some(self.id) && entry.kind.shapes_run();

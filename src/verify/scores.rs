@@ -2,22 +2,25 @@
 
 use super::claims::Checklist;
 use super::{BundledRun, ClaimCode, RunOverview, WarningCode};
-use crate::audit::{self, Check, Code, Score};
+use crate::audit::{self, Check, Code, Finding, Score, Severity};
 use crate::error::{Error, Result};
-use crate::evidence::{GradeCounts, GradeState, GraderOrigin, KeepText, Run};
+use crate::evidence::{Absence, FrozenRun, GradeCounts, GradeState, GraderOrigin, KeepText, Run};
 use crate::words::{count, number, some_of};
+use std::collections::BTreeSet;
 
 pub fn recompute(bundled: &BundledRun, checklist: &mut Checklist) -> Result<()> {
     let run = crate::grade::load(bundled, KeepText::Nothing)?;
     let check = audit::check(&run);
-    note_scores(&run, &check, checklist);
+    let frozen = bundled.bundle.baseline.runs.iter().find(|frozen| frozen.id == bundled.id);
+    let frozen = frozen.ok_or_else(|| Error::failed(format!("{} is no run of the baseline", run.name)))?;
+    note_scores(&run, &check, frozen, checklist);
     note_grades(&run, check.grades, checklist);
-    note_findings(bundled, &run, &check, checklist);
+    note_findings(&run, &check, frozen, bundled.bundle.predicate.scores_only, checklist);
     checklist.found.runs.push(RunOverview::of(bundled, &run, &check.scores, check.grades));
     Ok(())
 }
 
-fn note_scores(run: &Run, check: &Check, checklist: &mut Checklist) {
+fn note_scores(run: &Run, check: &Check, frozen: &FrozenRun, checklist: &mut Checklist) {
     let name = &run.name;
     if let Some(wrong) = check.scores.iter().find(|score| score.agrees == Some(false)) {
         let rows_give = wrong.recomputed.map(|exact| format!(", which give {}", number(Some(exact))));
@@ -29,14 +32,16 @@ fn note_scores(run: &Run, check: &Check, checklist: &mut Checklist) {
         );
         return checklist.problem(ClaimCode::ScoresFollow, Error::failed(problem));
     }
-    // Rows that are gone might have disproved the score, so their loss must not be what makes it verify.
-    let lacks_rows =
-        |score: &&Score| score.cases.unreadable > 0 || (score.cases.unlogged > 0 && score.cases.scored > 0);
-    let lacking = some_of(check.scores.iter().filter(|score| !score.is_suite).filter(lacks_rows).map(|own| &own.task));
-    if !lacking.is_empty() || run.absent_header.is_some() || !run.absent_cases.is_empty() {
-        let tasks = if lacking.is_empty() { lacking } else { format!(" of {lacking}") };
-        let problem =
-            format!("in {name}, the scores{tasks} cannot be checked: some of their records are erased or absent");
+    // Rows that are gone might have disproved a score, so their loss must not be what makes it verify. It is not, if
+    // the run was frozen with no fault while it still had them.
+    let lacks_rows = |score: &&Score| {
+        let is_partial = score.cases.unreadable > 0 || (score.cases.unlogged > 0 && score.cases.scored > 0);
+        score.recorded.is_some() && (is_partial || (score.recomputed.is_none() && !run.absent_cases.is_empty()))
+    };
+    let lacking: BTreeSet<_> = check.scores.iter().filter(lacks_rows).map(|score| &score.task).collect();
+    if run.absent_header.is_some() || (!lacking.is_empty() && !frozen.failures.is_empty()) {
+        let tasks = if lacking.is_empty() { String::new() } else { format!(" of {}", some_of(lacking)) };
+        let problem = format!("in {name}, the scores{tasks} cannot be checked: some records are erased or absent");
         let hint = "rely on them only as far as the remaining cases bear them out; `evl check BUNDLE` gives the bounds";
         return checklist.problem(ClaimCode::ScoresFollow, Error::unestablished(problem).hint(hint));
     }
@@ -49,7 +54,7 @@ fn note_scores(run: &Run, check: &Check, checklist: &mut Checklist) {
     if let Some(first) = unchecked.first() {
         let why = first.unchecked.as_deref().unwrap_or("it has no grades");
         let scores = count(unchecked.len(), "score");
-        let tasks = some_of(unchecked.iter().map(|score| &score.task).collect::<std::collections::BTreeSet<_>>());
+        let tasks = some_of(unchecked.iter().map(|score| &score.task).collect::<BTreeSet<_>>());
         checklist
             .warn(WarningCode::ScoreUnchecked, format!("in {name}, {scores} ({tasks}) could not be checked: {why}"));
         checklist.limit(ClaimCode::ScoresFollow, format!("not checked: {scores} of {name}"));
@@ -108,36 +113,54 @@ fn describe_contradictions(run: &Run, origin: GraderOrigin) -> Option<String> {
     Some(format!("{} otherwise than recorded, {}", count(contradicted, "grade"), first?))
 }
 
-fn why_unchecked(run: &Run) -> &'static str {
+fn why_unchecked(run: &Run) -> String {
     let mut checks = run.grade_checks.values().flat_map(|checks| checks.values()).peekable();
     if checks.peek().is_none() {
-        "as it has none"
+        "as it has none".into()
     } else if run.all_cases().any(|(_, case)| case.absence.is_some()) {
-        "whose responses are withheld or erased"
+        match checks.filter_map(|check| check.at_close).map(|tally| tally.counts.reproduced).sum::<u64>() {
+            0 => "whose responses are withheld or erased".into(),
+            reproduced => format!(
+                "whose responses are withheld or erased; its recorder signed that {} followed from them",
+                count(reproduced, "grade")
+            ),
+        }
     } else if checks.any(|check| check.grader().is_none()) {
-        "whose grader is not one of the built-in ones"
+        "whose grader is not one of the built-in ones".into()
     } else {
-        "with no output as it was graded"
+        "with no output as it was graded".into()
     }
 }
 
-fn note_findings(bundled: &BundledRun, run: &Run, check: &Check, checklist: &mut Checklist) {
+fn note_findings(run: &Run, check: &Check, frozen: &FrozenRun, is_scores_only: bool, checklist: &mut Checklist) {
     let name = &run.name;
-    for finding in check.findings.iter().chain(&check.suspicions) {
-        // This one has just been told, as a claim.
-        if finding.code != Code::GradeDisputed {
-            checklist.warn(WarningCode::Finding(finding.code), format!("in {name}, {}", finding.message));
+    let absences: BTreeSet<_> = run.all_cases().filter_map(|(_, case)| case.absence).collect();
+    let is_withheld_by_design = is_scores_only && run.absent_cases.is_empty() && !absences.contains(&Absence::Erased);
+    let findings = || check.findings.iter().chain(&check.suspicions);
+    for finding in findings() {
+        // Both of these are told among the claims.
+        if finding.code == Code::GradeDisputed || (finding.code == Code::RecordsAbsent && is_withheld_by_design) {
+            continue;
         }
+        checklist.warn(WarningCode::Finding(finding.code), format!("in {name}, {}", finding.message));
     }
-    let Some(frozen) = bundled.bundle.baseline.runs.iter().find(|frozen| frozen.id == bundled.id) else { return };
-    // With text withheld or erased, the one who froze the run saw more of it than can be seen here.
-    if run.all_cases().any(|(_, case)| case.absence.is_some()) {
-        for failure in &frozen.failures {
-            checklist.warn(WarningCode::FrozenWithFault, format!("{name} was frozen with this fault, {failure}"));
+    // With records withheld or erased, the one who froze the run saw more of it than can be seen here.
+    if !absences.is_empty() || !run.absent_cases.is_empty() {
+        let told: BTreeSet<_> = findings().map(as_frozen).collect();
+        for failure in frozen.failures.iter().filter(|failure| !told.contains(*failure)) {
+            checklist.warn(WarningCode::FrozenWithFault, format!("when {name} was frozen, its check found: {failure}"));
         }
     }
     if frozen.identity != check.identity && check.cases.erased == 0 {
         let message = format!("{name} was frozen under another identity than these records give");
         checklist.warn(WarningCode::IdentityDiffers, message);
+    }
+}
+
+/// A finding as a baseline's record writes it down.
+pub fn as_frozen(finding: &Finding) -> String {
+    match finding.severity {
+        Severity::Fault => format!("{}: {}", finding.class.name(), finding.message),
+        Severity::Warning => format!("warning: {}", finding.message),
     }
 }

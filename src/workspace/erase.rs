@@ -99,7 +99,14 @@ fn carry_out(session: &Session, selections: &[Selection], reason: &str, confirme
 }
 
 fn select(stored: &StoredRun, options: &EraseOptions) -> Result<Selection> {
-    let run = Run::read(stored, KeepText::Nothing)?;
+    let is_whole_run = options.task.is_none() && options.case.is_none();
+    let run = match Run::read(stored, KeepText::Nothing) {
+        // A run that cannot be read must still be erasable. Its digests go too, as they may be those of one case.
+        Err(error) if is_whole_run && error.fault == crate::error::Fault::Failed => {
+            return Ok(Selection { run: stored.id, cases: None, scores: options.scores, profile: true });
+        }
+        outcome => outcome?,
+    };
     let cases = match (options.task.as_deref(), options.case.as_deref()) {
         (task, Some(case)) => Some(vec![one_case(stored, &run, task, case)?]),
         (Some(task), None) => Some(cases_of_task(&run, task)?),

@@ -2,9 +2,10 @@
 
 use super::Workspace;
 use crate::error::{Error, Result};
-use crate::evidence::{Absence, Digest, json};
+use crate::evidence::{Absence, Digest};
 use crate::ledger::{Key, Ledger};
-use crate::proof::{Entry, Member, RunId, body};
+use crate::proof::{Entry, Member, RunId};
+use crate::verify::content_as_json;
 use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -108,7 +109,7 @@ impl Workspace {
         let record = ledger.record(index)?;
         let entry = LoggedRecord::of(ledger, &record.entry)?;
         Ok(match &record.body {
-            Ok(body) => ShownRecord { entry, absent: None, content: Some(record_content(&record.entry, body)?) },
+            Ok(body) => ShownRecord { entry, absent: None, content: Some(content_as_json(&record.entry, body)?) },
             Err(why) => ShownRecord { entry, absent: Some(*why), content: None },
         })
     }
@@ -150,22 +151,4 @@ impl LoggedRecord {
 
 pub(super) fn tags_of(entry: &Entry) -> Vec<String> {
     entry.tags.split_whitespace().map(Into::into).collect()
-}
-
-/// A body as JSON, whatever it is stored as.
-pub(crate) fn record_content(entry: &Entry, stored: &[u8]) -> Result<Value> {
-    let content = body::unpack(stored)?;
-    if !entry.kind.is_control() {
-        return Ok(json::value(&content).unwrap_or_else(|_| String::from_utf8_lossy(&content).into()));
-    }
-    let members: BTreeMap<String, ciborium::Value> = ciborium::from_reader(&content[..]).map_err(Error::failed)?;
-    let mut object = serde_json::Map::new();
-    for (key, value) in members {
-        let value = match value.as_bytes() {
-            Some(bytes) => hex::encode(bytes).into(),
-            None => serde_json::to_value(value).map_err(Error::failed)?,
-        };
-        object.insert(key, value);
-    }
-    Ok(object.into())
 }

@@ -62,7 +62,7 @@ fn subject(resolved: &Resolved, options: &ReportOptions) -> Result<Subject> {
     // files and bundles would have to be read twice.
     let can_fetch_cases = matches!(resolved.place, Place::Ledger(_));
     let keep = if can_fetch_cases && options.html.is_none() { KeepText::Examples } else { KeepText::Everything };
-    let (run, provenance) = rayon::join(|| resolved.load(keep), || super::show::provenance_of(resolved));
+    let (run, provenance) = rayon::join(|| resolved.load(keep), || resolved.provenance());
     let mut run = run?;
     run.name = resolved.source().name().into();
     Ok(Subject { run, provenance: provenance? })

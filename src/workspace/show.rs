@@ -102,7 +102,7 @@ impl Workspace {
 
 impl SignedRun {
     fn of(resolved: &Resolved) -> Result<Option<Self>> {
-        let authors = provenance_of(resolved)?.map(|provenance| provenance.authors).unwrap_or_default();
+        let authors = resolved.provenance()?.map(|provenance| provenance.authors).unwrap_or_default();
         let signed = match &resolved.place {
             Place::Files(_) => return Ok(None),
             Place::Ledger(run) => Self::in_ledger(&run.stored(), authors)?,
@@ -144,14 +144,4 @@ impl SignedRun {
             held: None,
         })
     }
-}
-
-/// As [`Resolved::provenance`]. Finding the authors takes a pass over the run, which a ledger with one key is spared.
-pub(super) fn provenance_of(resolved: &Resolved) -> Result<Option<Provenance>> {
-    if let Some(run) = resolved.stored()
-        && run.ledger.authority().members().count() == 1
-    {
-        return Ok(Some(Provenance::new(run.id, &run.entry, &[run.entry.author], run.ledger.authority())?));
-    }
-    resolved.provenance()
 }

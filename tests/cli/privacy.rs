@@ -271,3 +271,14 @@ fn a_policy_check_takes_the_recipient_that_it_asks_for() {
     user.run(&["policy", "check", "confidential"]).exits(2).says("--recipient");
     user.ok(&["policy", "check", "confidential", "--recipient", recipient]).says("1 recipient");
 }
+
+#[test]
+fn a_credential_among_a_judges_or_a_calls_settings_is_removed_by_its_name() {
+    let user = User::new();
+    let case = r#""run":"r","task":"t","case":"c""#;
+    user.append(&format!(r#"{{"kind":"response",{case},"output":"x","observed":{{"runtime.api_key":"firstword"}}}}"#));
+    user.append(&format!(
+        r#"{{"kind":"grade",{case},"metric":"m","score":1,"judge":{{"settings":{{"api_key":"otherword"}}}}}}"#
+    ));
+    assert!(user.disk_holds("api_key") && !user.disk_holds("firstword") && !user.disk_holds("otherword"));
+}

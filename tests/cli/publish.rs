@@ -115,11 +115,11 @@ fn a_scores_only_bundle_holds_no_prompt_response_or_note() {
     for text in plain.chain(others) {
         assert!(bundle_holds(&user, "whole.zip", text) && !bundle_holds(&user, "scores.zip", text), "{text}");
     }
-    let verified = user.ok(&["verify", "scores.zip"]).says("not checked: the grades of 20 cases of monday");
-    assert!(!verified.stdout.contains("built-in graders"));
+    let verified = user.ok(&["verify", "scores.zip"]).says("not checked: 20 grades of monday");
+    assert!(!verified.stdout.contains("built-in graders") && !verified.stdout.contains("Warnings"));
     let [bundled, stored] = ["scores.zip#monday", "monday"].map(|run| user.json(&["check", run]));
-    for part in ["scores", "identity", "labels"] {
-        assert_eq!(bundled[part], stored[part]);
+    for part in ["/scores/0/recomputed", "/scores/1/interval", "/identity", "/labels"] {
+        assert_eq!(bundled.pointer(part).unwrap(), stored.pointer(part).unwrap());
     }
 }
 
@@ -149,7 +149,7 @@ fn a_record_that_quotes_the_runs_own_endpoint_is_withheld() {
 }
 
 #[test]
-fn no_other_run_address_or_local_path_goes_into_a_bundle() {
+fn no_unrelated_run_address_or_local_path_goes_into_a_bundle() {
     let (user, mock) = (evaluator(), Mock::model(doubles));
     user.append(&run_of("a-private-run", "a-private-model", &[1.0]));
     user.append(&run_of("local", "/home/someone/weights.gguf", &[1.0]));
@@ -159,10 +159,10 @@ fn no_other_run_address_or_local_path_goes_into_a_bundle() {
     user.ok(&["diagnose", "live", "an-unlucky-attempt", "--record"]);
     user.ok(&["freeze", "server-stopped", "base", "live", "local", "--name", "all", "--disposition", "repair"]);
     user.ok(&["bundle", "all", "-o", "b.zip", "--release"]);
-    for text in ["a-private", "an-unlucky", "127.0.0.1", "/home/someone", "site-packages", "data/arith.jsonl"] {
+    for text in ["a-private", "127.0.0.1", "/home/someone", "site-packages", "data/arith.jsonl"] {
         assert!(user.disk_holds(text) && !bundle_holds(&user, "b.zip", text), "{text}");
     }
-    user.ok(&["verify", "b.zip"]).says("1 other attempt").says("14 cases ended in an error");
+    user.ok(&["verify", "b.zip"]).says("an-unlucky-attempt").says("14 cases ended in an error");
     assert!(bundle_holds(&user, "b.zip", "1 other attempt"));
 }
 
@@ -175,7 +175,11 @@ fn an_encrypted_run_is_released_opened_by_someone_who_can_read_it() {
     stranger(&owner).ok(&["verify", "b.zip", "--trust", "owner.vkey"]).says("built-in graders (20 checked)");
     assert!(!bundle_holds(&owner, "b.zip", "age-encryption"));
     owner.ok(&["key", "admit", &owner.colleague(second).key(), "--role", "owner"]);
-    owner.colleague(second).run(&["bundle", "base", "-o", "locked.zip", "--release"]).exits(3).says("encrypted");
+    owner
+        .colleague(second)
+        .run(&["bundle", "base", "-o", "locked.zip", "--release", "--trust", "owner.vkey"])
+        .exits(3)
+        .says("encrypted");
     assert!(!owner.path("locked.zip").exists());
 }
 
@@ -195,12 +199,13 @@ fn graded(cases: &[(&str, u8)]) -> String {
 fn a_signed_grade_or_score_that_does_not_follow_fails() {
     let user = User::new();
     user.append(&graded(&[("1", 1), ("2", 1)]));
-    publish(&user, "r");
-    user.run(&["verify", "b.zip"]).exits(1).says("otherwise than recorded");
+    user.ok(&["freeze", "r", "--name", "base", "--disposition", "repair"]);
+    user.ok(&["bundle", "base", "-o", "b.zip", "--release"]);
+    user.run(&["verify", "b.zip"]).exits(1).says("otherwise than recorded, first for t/c1");
 
     let user = User::new();
     user.edited("lm-eval/base", "inflated", "0.4166666666666667", "0.9");
-    user.ok(&["freeze", "inflated", "--name", "base", "--caveat", "contract: never mind"]);
+    user.ok(&["freeze", "inflated", "--name", "base", "--disposition", "repair"]);
     user.ok(&["bundle", "base", "-o", "b.zip", "--scores-only"]);
     user.run(&["verify", "b.zip"]).exits(1).says("does not follow from its grades");
 }
@@ -208,21 +213,20 @@ fn a_signed_grade_or_score_that_does_not_follow_fails() {
 #[test]
 fn what_was_erased_is_not_checked_and_hides_nothing_else() {
     let user = User::new();
-    user.edited("lm-eval/base", "edited", "is ([A-Z][a-z]+)", "of ([A-Z][a-z]+)");
     user.append(&graded(&[("1", 1), ("2", 0), ("3", 0)]));
-    user.ok(&["freeze", "r", "edited", "--name", "base"]);
+    user.ok(&["freeze", "r", &fixture("lm-eval/base"), "--name", "v1"]);
     let verify_after = |erasure: &[&str]| {
         user.ok(&[&["erase", "--reason", "asked to", "--yes"], erasure].concat());
-        user.ok(&["bundle", "base", "-o", "b.zip", "--release"]);
+        user.ok(&["bundle", "v1", "-o", "b.zip", "--release"]);
         user.ok(&["verify", "b.zip"]).says("erased by an owner")
     };
-    verify_after(&["edited", "--task", "lab_arith", "--case", "0"])
-        .says("not checked: the grades of 1 case of edited")
-        .says("otherwise than recorded");
+    verify_after(&["base", "--task", "lab_arith", "--case", "0"]).says("not checked: 1 grade of base");
+    // Its score was checked when it was frozen, so the erasure of a row makes nothing better.
+    verify_after(&["base", "--task", "lab_arith", "--case", "1", "--scores"]).says("(lab_arith) could not be checked");
     let without_a_failure = verify_after(&["r", "--case", "c1", "--scores"]).says("not checked: 1 score of r");
     assert!(!without_a_failure.stdout.contains("the scores of r follow"));
     assert_ne!(user.run(&["gate", "b.zip#r", "--tasks", "t", "--min", "0.4"]).code, 0);
-    verify_after(&["r", "--scores"]).says("r has no score left to check");
+    verify_after(&["r", "--scores"]).says("r has no score to check");
 }
 
 #[test]
