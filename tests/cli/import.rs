@@ -156,7 +156,7 @@ fn a_score_edited_in_inspect_is_an_evaluator_change_and_no_variation() {
     log["results"]["scores"][0]["metrics"]["accuracy"]["value"] = json!(0.625);
     user.write("edited.json", inspect_text(&log));
     assert_eq!(changed_layers(&user.json(&["diagnose", &fixture("inspect/json"), "edited.json"])), ["evaluator"]);
-    user.ok(&["check", "edited.json"]).says("1 score changed by hand");
+    user.ok(&["check", "edited.json"]).says("1 grade edited by hand");
 }
 
 #[test]
