@@ -8,13 +8,18 @@ mod finding;
 mod gate;
 mod inventory;
 mod layers;
+#[cfg(test)]
+mod losses;
 mod noise;
 mod pairing;
 mod rules;
 mod segments;
+#[cfg(test)]
+mod sketch;
 pub mod stats;
 mod suite;
 mod tally;
+mod vet;
 
 pub use check::{Check, Labels, check};
 pub use compare::{Comparison, Paired, PairedScores, Unpaired};
@@ -29,3 +34,4 @@ pub use pairing::Pairing;
 pub use rules::{BaselineRule, Limit, Rules, TaskRule, Tasks};
 pub use segments::Segment;
 pub use tally::{Coverage, Score, Weights, case_score, has_failed};
+pub use vet::vet_baseline;

@@ -71,6 +71,16 @@ impl<'a> Pairing<'a> {
         Self { tasks, lone_tasks }
     }
 
+    /// The pairs of the task that has this name in the second run.
+    pub fn task_of_second(&self, name: &str) -> Option<&TaskPairs<'a>> {
+        // The tasks are in the order of their names, except that a renamed one comes last.
+        let (last, others) = self.tasks.split_last()?;
+        if last.names[1] == name {
+            return Some(last);
+        }
+        Some(&others[others.binary_search_by_key(&name, |task| task.names[1]).ok()?])
+    }
+
     pub fn pairs(&self) -> impl Iterator<Item = (&TaskPairs<'a>, Pair<'a>)> {
         self.tasks.iter().flat_map(|task| task.pairs.iter().map(move |pair| (task, *pair)))
     }

@@ -149,10 +149,12 @@ impl Members<'_> {
             Some((_, combined)) if matching.is_some() || readings.len() == self.rules.len() => Some([combined; 2]),
             _ => self.span(),
         };
+        // Where a log has no rows, its tasks' scores are all that the suite's can follow from.
+        let has_only_headlines = score.cases.scored == 0 && score.cases.unreadable == 0;
         if score.rows_allow.is_some_and(|allowed| !is_within(recorded, allowed)) {
             score.agrees = Some(false);
             score.recomputed = score.recomputed.or(reading.map(|(_, combined)| combined));
-        } else if score.recomputed.is_some() && matching.is_some() {
+        } else if matching.is_some() && (score.recomputed.is_some() || has_only_headlines) {
             score.agrees = Some(true);
         }
         score

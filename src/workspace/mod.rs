@@ -3,8 +3,12 @@
 mod append;
 mod bundle;
 mod cases;
+mod check;
+mod diagnose;
 mod erase;
 mod export;
+mod freeze;
+mod gate;
 mod hold;
 mod import;
 mod isolate;
@@ -31,8 +35,12 @@ mod verify;
 
 pub use append::*;
 pub use bundle::*;
+pub use check::*;
+pub use diagnose::*;
 pub use erase::*;
 pub use export::*;
+pub use freeze::*;
+pub use gate::*;
 pub use hold::*;
 pub use import::*;
 pub use isolate::*;

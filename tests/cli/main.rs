@@ -20,5 +20,6 @@ mod snapshots;
 mod support;
 mod tables;
 mod transcripts;
+mod verdicts;
 mod verify;
 mod wire;

@@ -1,94 +1,41 @@
 //! Whether a run is no worse than its baseline, by a margin.
 
-use super::{Gate, GatedTask, Outcome, Reference};
-use crate::audit::check::Facts;
+use super::{Gate, Outcome, Task};
 use crate::audit::compare::{self, Comparison};
-use crate::audit::diagnose::{DiagnoseOptions, diagnose};
-use crate::audit::finding::Class;
-use crate::audit::pairing::Pairing;
-use crate::audit::rules::{BaselineRule, TaskRule};
+use crate::audit::diagnose::PairFacts;
 use crate::audit::suite;
-use crate::audit::tally::Tally;
 use crate::error::{Error, Result};
 use crate::words::count;
 
 impl Gate<'_> {
     /// Each task must be shown no worse than the baseline by its margin. As all must pass, none needs a correction.
-    pub(super) fn non_inferiority(
-        &mut self,
-        baseline: &Reference,
-        rule: &BaselineRule,
-        configured: &[(&str, TaskRule)],
-        tasks: &mut [GatedTask],
-    ) -> Result<()> {
-        let runs = [baseline.run, self.run];
-        let diagnosis = diagnose(
-            runs[0],
-            runs[1],
-            &DiagnoseOptions { varying: rule.varying.clone(), examples: Some(0), ..Default::default() },
-        );
-        let (own_tally, pairing) = (Tally::of(baseline.run), Pairing::new(runs[0], runs[1]));
-        let unsound = Facts::of(baseline.run, &own_tally)
-            .apply_rules()
-            .into_iter()
-            .filter(|f| f.is_fault() && matches!(f.class(), Class::Execution | Class::Contract));
-        let shared_cache = diagnosis.findings.iter().filter(|finding| finding.code == crate::audit::Code::SharedCache);
-        let mut objections = baseline.objections.clone();
-        objections.extend(
-            (!diagnosis.comparable)
-                .then(|| format!("the runs are not comparable: {}", diagnosis.incomparable.join("; "))),
-        );
-        objections.extend(
-            unsound
-                .map(|finding| format!("in the baseline, {}", finding.message()))
-                .chain(shared_cache.map(|finding| finding.message.clone())),
-        );
-        if !objections.is_empty() {
-            objections.into_iter().for_each(|objection| self.record("baseline", Outcome::Inconclusive, objection));
-            return Ok(());
+    pub(super) fn margin(&mut self, facts: &PairFacts, task: &mut Task) -> Result<()> {
+        let Some(score) = &task.score else { return Ok(()) };
+        let name = &score.task;
+        let margin = task.rule.margin.or(self.rules.baseline.as_ref().and_then(|rule| rule.margin));
+        let mut row = Comparison { task: name.clone(), metric: score.metric.clone(), ..Comparison::default() };
+        let members = task.members.iter().map(|member| (member.task.as_str(), member.metric.as_str())).collect();
+        if task.members.len() == suite::leaves(&self.suites, name).len()
+            && let Some(pairs) = compare::pooled(facts.runs, facts.tallies, &facts.pairing, &members)
+        {
+            pairs.fill(&mut row, margin);
         }
-        for (task, (name, own)) in tasks.iter_mut().zip(configured).filter(|(task, _)| task.score.is_some()) {
-            let margin = own.margin.unwrap_or(rule.margin);
-            let leaves = suite::leaves(&self.suites, name);
-            let metric = task
-                .metric
-                .as_deref()
-                .filter(|metric| leaves.iter().all(|leaf| self.tally.score(leaf, metric).is_some()));
-            let mut row = Comparison {
-                task: task.task.clone(),
-                metric: task.metric.clone().unwrap_or_default(),
-                ..Comparison::default()
-            };
-            compare::pooled(
-                runs,
-                [&own_tally, &self.tally],
-                &pairing,
-                &leaves
-                    .iter()
-                    .filter_map(|leaf| {
-                        Some((
-                            *leaf,
-                            metric.or(self.tally.tasks.get(*leaf)?.metrics.first().map(|main| main.name.as_str()))?,
-                        ))
-                    })
-                    .collect(),
-            )
-            .inspect(|pairs| pairs.fill(&mut row, Some(margin)));
-            if margin >= 1.0
-                && row
-                    .paired
-                    .as_ref()
-                    .is_some_and(|paired| [paired.a, paired.b].iter().all(|score| (0.0..=1.0).contains(score)))
-            {
-                return Err(Error::input(format!(
-                    "a margin of {margin} would allow any drop in {name}, whose cases score from 0 to 1"
-                ))
-                .hint(format!("for {margin} points write {}", margin / 100.0)));
+        if let Some(margin) = margin {
+            let is_share = |mean: f64| (0.0..=1.0).contains(&mean);
+            if margin >= 1.0 && row.paired.as_ref().is_some_and(|paired| is_share(paired.a) && is_share(paired.b)) {
+                let problem =
+                    format!("a margin of {margin} would allow any drop in {name}, whose cases score from 0 to 1");
+                return Err(Error::input(problem).hint(format!("for {margin} points write {}", margin / 100.0)));
             }
-            let (outcome, message) = judge_margin(&row, margin, task.lower_is_better, task.score);
+            let is_whole = row.paired.as_ref().is_none_or(|paired| paired.cases as u64 == score.cases.whole());
+            let (outcome, message) = if is_whole {
+                judge_margin(&row, margin, task.shown.lower_is_better, score.score)
+            } else {
+                (Outcome::Inconclusive, "some cases have no score on this metric in one of the runs".into())
+            };
             self.record(format!("{name}: baseline"), outcome, message);
-            task.against_baseline = Some(row);
         }
+        task.shown.against_baseline = Some(row);
         Ok(())
     }
 }
@@ -98,20 +45,18 @@ fn judge_margin(row: &Comparison, margin: f64, lower_is_better: bool, headline: 
         return (Outcome::Inconclusive, "the metric is not a mean over enough paired cases to give an interval".into());
     };
     if headline.is_some_and(|headline| (headline - paired.b).abs() > 1e-4) {
-        return (
-            Outcome::Inconclusive,
-            "the score is not a plain mean over its cases; gate on its tasks instead".into(),
-        );
+        let why = "the score is not a plain mean over its cases; gate on its tasks instead";
+        return (Outcome::Inconclusive, why.into());
     }
     let [worst, best] = if lower_is_better { [-high, -low] } else { [low, high] };
     let found = format!("{difference:+.4} (95% {low:+.4} to {high:+.4})");
-    match () {
-        () if worst > -margin => (Outcome::Pass, format!("{found} is within the margin of {margin}")),
-        () if best < -margin => (Outcome::Fail, format!("{found} is worse than the margin of {margin}")),
-        () => (
-            Outcome::Inconclusive,
-            format!("{found} over {} does not rule out a loss of {margin}; add cases", count(paired.cases, "case")),
-        ),
+    if worst > -margin {
+        (Outcome::Pass, format!("{found} is within the margin of {margin}"))
+    } else if best < -margin {
+        (Outcome::Fail, format!("{found} is worse than the margin of {margin}"))
+    } else {
+        let cases = count(paired.cases, "case");
+        (Outcome::Inconclusive, format!("{found} over {cases} does not rule out a loss of {margin}; add cases"))
     }
 }
 

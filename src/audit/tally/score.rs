@@ -21,7 +21,7 @@ pub struct Score {
     /// What the rows give, if all of them are at hand.
     pub recomputed: Option<f64>,
     /// Whether the recorded score follows from the rows. False too when it lies outside what the rows at hand allow.
-    /// Null when neither could be shown.
+    /// Null when neither could be shown. A suite with no rows is held to the scores of its tasks.
     pub agrees: Option<bool>,
     /// Why it was not recomputed.
     pub unchecked: Option<String>,

@@ -1,9 +1,9 @@
 //! A gate's decision in the forms that CI systems show.
 
-use super::Gated;
-use crate::audit::Outcome;
-use crate::cli::screen::plain;
+use super::history;
 use crate::publish::markdown_text;
+use crate::words::plain;
+use crate::workspace::{Gated, Outcome};
 use maud::{PreEscaped, html};
 
 /// An inconclusive check is an error, never a skip, so that no viewer shows it as green.
@@ -11,16 +11,19 @@ pub fn junit(gated: &Gated) -> String {
     let checks = &gated.decision.checks;
     let count = |outcome| checks.iter().filter(|check| check.outcome == outcome).count();
     let xml = |text: &str| plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let name = xml(&format!("evl gate {}", gated.decision.run));
+    let failures = count(Outcome::Fail);
+    let errors = count(Outcome::Inconclusive);
     let page = html! {
         (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
         testsuites {
-            testsuite name=(xml(&format!("evl gate {}", gated.decision.run))) tests=(checks.len()) failures=(count(Outcome::Fail)) errors=(count(Outcome::Inconclusive)) {
+            testsuite name=(name) tests=(checks.len()) failures=(failures) errors=(errors) {
                 @for check in checks {
                     testcase classname="evl.gate" name=(xml(&check.name)) {
                         @match check.outcome {
-                            Outcome::Pass => system-out { (xml(&check.message)) }
-                            Outcome::Fail => failure message=(xml(&check.message)) {}
-                            Outcome::Inconclusive => error type="inconclusive" message=(xml(&check.message)) {}
+                            Outcome::Pass => system-out { (xml(&check.detail())) }
+                            Outcome::Fail => failure message=(xml(&check.detail())) {}
+                            Outcome::Inconclusive => error type="inconclusive" message=(xml(&check.detail())) {}
                         }
                     }
                 }
@@ -32,23 +35,14 @@ pub fn junit(gated: &Gated) -> String {
 
 pub fn markdown(gated: &Gated) -> String {
     let decision = &gated.decision;
-    let mut page = format!(
-        "### Gate: {} ({})\n\n| Outcome | Check | Detail |\n|---|---|---|\n",
-        decision.decision.name(),
-        markdown_text(&decision.run)
-    );
+    let mut page = format!("### Gate: {} ({})\n\n", decision.decision.name(), markdown_text(&decision.run));
+    page += "| Outcome | Check | Detail |\n|---|---|---|\n";
     for check in &decision.checks {
-        page += &format!(
-            "| {} | {} | {} |\n",
-            check.outcome.name(),
-            markdown_text(&check.name),
-            markdown_text(&check.message)
-        );
+        let name = markdown_text(&check.name);
+        page += &format!("| {} | {name} | {} |\n", check.outcome.name(), markdown_text(&check.detail()));
     }
-    decision
-        .notes
-        .iter()
-        .cloned()
-        .chain(gated.history())
-        .fold(page, |page, note| format!("{page}\n{}\n", markdown_text(&note)))
+    for paragraph in decision.notes.iter().chain(&history::sentences(gated)) {
+        page += &format!("\n{}\n", markdown_text(paragraph));
+    }
+    page
 }

@@ -1,0 +1,24 @@
+//! Checks one run on its own.
+
+pub use crate::audit::stats::Interval;
+pub use crate::audit::{
+    Check, Code, Coverage, Field, FieldState, Labels, Outcome, Score, Segment, Sent, Severity, Weights, WhichRun,
+};
+pub use crate::evidence::{
+    AuditLabel, CaseRef, Digest, Disposition, GradeCounts, GraderOrigin, Identity, IdentityPart, Setting,
+};
+
+use super::Workspace;
+use crate::audit;
+use crate::error::Result;
+use crate::evidence::KeepText;
+
+impl Workspace {
+    /// Examines one run: its identity, its denominators, its grades, and whether its scores follow from its rows.
+    ///
+    /// A faulty run is a result, whose [`Check::outcome`] says so. An error means that the run could not be read.
+    pub fn check(&self, run: &str) -> Result<Check> {
+        let session = self.session();
+        Ok(audit::check(&session.resolve(run)?.load(KeepText::Nothing)?))
+    }
+}

@@ -1,0 +1,200 @@
+//! Passes or fails a run, and keeps the rules and the decision in the ledger.
+
+mod history;
+mod records;
+
+pub use crate::audit::{BaselineRule, Decision, GatedTask, Limit, RuleCheck, Rules, TaskRule, Tasks};
+pub use crate::evidence::{Suite, SuiteRule};
+pub use crate::ledger::Doubt;
+pub use history::{EarlierDecision, GateHistory, RivalRules};
+
+use super::resolve::{self, Resolved};
+use super::{Session, Workspace};
+use crate::audit::{self, Outcome, Reference};
+use crate::error::Result;
+use crate::evidence::{Absence, KeepText, Layer, Run};
+use crate::ledger::{Key, PolicyChoice, TrustedLedger};
+use crate::proof::{Kind, RunId};
+use records::{DecisionRecord, RulesRecord};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+const LOCKED_OUTCOMES: &str = "the records of how its trials ended are locked, and may hide errors or cached answers";
+
+/// What a gate demands.
+#[derive(Debug, Clone, Default)]
+pub struct GateOptions {
+    /// The rules, which [`Rules::parse`] reads from TOML.
+    pub rules: Rules,
+    /// The run to compare against, in place of any that the rules name.
+    pub baseline: Option<String>,
+    /// By how much a task may truly be worse than the baseline, in place of the rules' margin.
+    pub margin: Option<f64>,
+    /// More layers that may differ from the baseline.
+    pub varying: Vec<Layer>,
+}
+
+/// A gate's decision, with what came before it.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Gated {
+    /// Whether the run meets the rules.
+    #[serde(flatten)]
+    pub decision: Decision,
+    /// The rules in force.
+    pub rules: Rules,
+    /// The run that it was compared against.
+    pub baseline_id: Option<RunId>,
+    /// What the ledger says of these rules and of this run.
+    #[serde(flatten)]
+    pub history: GateHistory,
+    /// Why the ledger that holds the run or its baseline cannot be relied on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ledger_doubts: Vec<Doubt>,
+    /// The index of the decision's record.
+    pub record: Option<u64>,
+}
+
+impl GateOptions {
+    fn rules_in_force(&self) -> Result<Rules> {
+        let mut rules = self.rules.clone();
+        if self.baseline.is_some() || self.margin.is_some() {
+            let rule = rules.baseline.get_or_insert_default();
+            rule.run = self.baseline.clone().or(rule.run.take());
+            rule.margin = self.margin.or(rule.margin);
+        }
+        if let Some(rule) = &mut rules.baseline {
+            rule.varying.extend(&self.varying);
+        }
+        rules.validate()?;
+        Ok(rules)
+    }
+}
+
+impl Workspace {
+    /// Signs a gate's rules into the ledger, before the run that they will judge. Returns the index of the record.
+    pub fn register_rules(&self, options: &GateOptions) -> Result<u64> {
+        let session = self.session();
+        let body = RulesRecord(options.rules_in_force()?);
+        if session.ledger_if_any()?.is_some() {
+            session.trusted_ledger()?;
+        }
+        session.appending(PolicyChoice::default(), |appender| {
+            appender.writer()?.append_annotation(Kind::RULES, &[], Some(body.subject()), &body)
+        })
+    }
+
+    /// Decides whether a run meets the rules. The decision on a run in the ledger is appended to it.
+    ///
+    /// A fail is a result. An error means that the run could not be read, or that the rules do not fit it.
+    pub fn gate(&self, run: &str, options: &GateOptions) -> Result<Gated> {
+        let session = self.session();
+        session.keep_doubts_quiet();
+        let rules = options.rules_in_force()?;
+        let resolved = session.resolve(run)?;
+        let baseline = match rules.baseline.as_ref().and_then(|rule| rule.run.as_deref()) {
+            Some(baseline) => Some(session.resolve(baseline)?),
+            None => None,
+        };
+        let (run, decision) = decide(&session, &resolved, baseline.as_ref(), &rules)?;
+        let mut gated = Gated {
+            decision,
+            rules,
+            baseline_id: baseline.as_ref().map(Resolved::id).transpose()?,
+            history: GateHistory::default(),
+            ledger_doubts: Vec::new(),
+            record: None,
+        };
+
+        let baseline_is_stored = baseline.is_some_and(|baseline| baseline.stored().is_some());
+        if resolved.stored().is_none() && !baseline_is_stored {
+            // Files are judged on their own, so a ledger that is unusable costs only the history.
+            if let Err(error) = add_history_of_files(&session, &resolved, &run, &mut gated) {
+                gated.decision.notes.push(format!("earlier decisions were not looked up: {error}"));
+            }
+            return Ok(gated);
+        }
+        match session.standing()? {
+            Ok(ledger) => {
+                gated.history = GateHistory::read(&ledger, &resolved, &run, &gated)?;
+                append(&session, &ledger, &resolved, &mut gated)?;
+            }
+            Err(doubts) => {
+                // A baseline from this ledger has the same doubts among its objections.
+                if !baseline_is_stored {
+                    for doubt in &doubts {
+                        let message = format!("{doubt}; {}", doubt.remedy());
+                        gated.decision.checks.push(RuleCheck::new("ledger", Outcome::Inconclusive, message));
+                    }
+                }
+                gated.decision.decision = Outcome::Inconclusive;
+                gated.ledger_doubts = doubts;
+            }
+        }
+        Ok(gated)
+    }
+}
+
+fn decide(
+    session: &Session,
+    resolved: &Resolved,
+    baseline: Option<&Resolved>,
+    rules: &Rules,
+) -> Result<(Run, Decision)> {
+    let (run, mut decision) = match baseline {
+        Some(baseline) => {
+            let [run, reference] = resolve::load_both([resolved, baseline], KeepText::Nothing)?;
+            let mut objections = baseline.objections(session)?;
+            if has_locked_outcomes(baseline, &reference)? {
+                objections.push(LOCKED_OUTCOMES.into());
+            }
+            let decision = audit::gate(&run, rules, Some(&Reference { run: &reference, objections }))?;
+            (run, decision)
+        }
+        None => {
+            let run = resolved.load(KeepText::Nothing)?;
+            let decision = audit::gate(&run, rules, None)?;
+            (run, decision)
+        }
+    };
+    if has_locked_outcomes(resolved, &run)? {
+        decision.checks.push(RuleCheck::new("run", Outcome::Inconclusive, LOCKED_OUTCOMES));
+        decision.decision = decision.decision.max(Outcome::Inconclusive);
+    }
+    Ok((run, decision))
+}
+
+/// A response that cannot be read, and has no outcome beside it, is taken to have ended plainly.
+/// That is unsafe under a policy that encrypts the outcomes too.
+fn has_locked_outcomes(resolved: &Resolved, run: &Run) -> Result<bool> {
+    let Some(stored) = resolved.stored() else { return Ok(false) };
+    let lacks_text = run.all_cases().any(|(_, case)| case.absence.is_some());
+    if !lacks_text || !stored.ledger.policy(stored.policy_index()?)?.rule(Kind::OUTCOME).encrypt {
+        return Ok(false);
+    }
+    let outcomes = stored.ledger.records(Key::Run(stored.id), &|entry| entry.kind == Kind::OUTCOME)?;
+    Ok(outcomes.iter().any(|record| record.body == Err(Absence::Locked)))
+}
+
+fn add_history_of_files(session: &Session, resolved: &Resolved, run: &Run, gated: &mut Gated) -> Result<()> {
+    if session.ledger_if_any()?.is_some() {
+        gated.history = GateHistory::read(&session.trusted_ledger()?, resolved, run, gated)?;
+    }
+    Ok(())
+}
+
+/// Appends the decision on a run that was named in `ledger`.
+fn append(session: &Session, ledger: &TrustedLedger, resolved: &Resolved, gated: &mut Gated) -> Result<()> {
+    let Some(named) = resolved.stored() else { return Ok(()) };
+    let Some(run) = ledger.run(named.id)? else { return Ok(()) };
+    let subject = RulesRecord(gated.rules.clone()).subject();
+    let body = DecisionRecord::of(gated);
+    let appended = session
+        .writer()
+        .and_then(|mut writer| writer.append_annotation(Kind::DECISION, &[run.id], Some(subject), &body));
+    match appended {
+        Ok(record) => gated.record = Some(record),
+        // The outcome stands for someone who may only read the ledger.
+        Err(error) => gated.decision.notes.push(format!("the decision was not appended: {error}")),
+    }
+    Ok(())
+}

@@ -1,0 +1,252 @@
+//! A pass, a usable baseline or a reproduction that the evidence does not support, through the ledger and the command.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+/// The events of a run of task `t` with a declared grader. `rights` has a 1 for each right answer.
+fn events(name: &str, rights: &str, headline: f64) -> Vec<Value> {
+    let mut events = vec![json!({
+        "kind": "manifest",
+        "task": {"planned": {"t": rights.len()}},
+        "model": {"id": "m"},
+        "evaluator": {"graders": [{"kind": "exact"}]},
+    })];
+    for (at, right) in rights.chars().enumerate() {
+        let case = format!("c{at}");
+        let output = if right == '1' { "4" } else { "5" };
+        events.push(
+            json!({"kind": "response", "task": "t", "case": case, "input": case, "target": "4", "output": output}),
+        );
+        events.push(json!({"kind": "grade", "task": "t", "case": case, "metric": "exact", "score": right == '1'}));
+    }
+    events.push(json!({"kind": "summary", "scores": [{"task": "t", "metric": "exact", "score": headline}]}));
+    events.push(json!({"kind": "close"}));
+    for event in &mut events {
+        event["run"] = name.into();
+    }
+    events
+}
+
+/// Sets a key in each event of one kind.
+fn with(mut events: Vec<Value>, kind: &str, key: &str, value: Value) -> Vec<Value> {
+    for event in events.iter_mut().filter(|event| event["kind"] == kind) {
+        event[key] = value.clone();
+    }
+    events
+}
+
+fn holding(events: Vec<Value>) -> User {
+    let user = User::new();
+    user.append(&lines(events));
+    user
+}
+
+fn gate(user: &User, run: &str, more: &[&str]) -> Output {
+    user.run(&[&["gate", run, "--tasks", "t", "--min", "0.9"], more].concat())
+}
+
+fn freeze(user: &User, run: &str, caveats: &[&str]) -> Output {
+    let mut arguments = vec!["freeze", run, "--name", "v1"];
+    for caveat in caveats {
+        arguments.extend(["--caveat", caveat]);
+    }
+    user.run(&arguments)
+}
+
+fn records(user: &User) -> String {
+    user.run(&["checkpoint"]).stdout
+}
+
+#[test]
+fn one_absent_row_does_not_excuse_a_false_headline() {
+    let user = User::new();
+    let run = with(events("r", &"0".repeat(20), 1.0), "manifest", "task", json!({"planned": {"t": 21}}));
+    user.write("r.jsonl", lines(run));
+    gate(&user, "r.jsonl", &[]).exits(1).says("does not follow from its rows");
+    user.run(&["check", "r.jsonl"]).exits(1).says("allow only 0.0000 to 0.0476");
+}
+
+#[test]
+fn erasure_does_not_turn_a_failing_gate_into_a_pass() {
+    let user = holding(events("r", "1100", 0.95));
+    user.ok(&["erase", "r", "--case", "c3", "--scores", "--reason", "request", "--yes"]);
+    gate(&user, "r", &[]).exits(1);
+    freeze(&user, "r", &["evidence: one case erased"]).exits(1).says("score-does-not-follow");
+    freeze(&user, "r", &["evidence: one case erased", "cases-missing: another code"]).exits(1);
+    freeze(&user, "r", &["records-absent: one case erased", "score-does-not-follow: a typing error"]).exits(0);
+}
+
+#[test]
+fn erasing_text_costs_an_honest_run_nothing_and_saves_no_dishonest_one() {
+    let user = holding(
+        [events("honest", "1111", 1.0), with(events("raised", "1100", 1.0), "grade", "score", json!(1))].concat(),
+    );
+    for _ in ["with the text", "without it"] {
+        gate(&user, "honest", &[]).exits(0);
+        gate(&user, "raised", &[]).exits(1).says("contradicts 2 grades");
+        user.run(&["check", "raised"]).exits(1);
+        freeze(&user, "raised", &["contract: x", "grade-contradicts: x", "evidence: x"]).exits(1).says("no caveat");
+        for run in ["honest", "raised"] {
+            user.run(&["erase", run, "--reason", "request", "--yes"]);
+        }
+    }
+}
+
+#[test]
+fn locked_outcomes_do_not_hide_a_cached_answer() {
+    let user = User::new();
+    user.ok(&["key", "generate", "--age"]);
+    user.write("policy.toml", "name = 'p'\nowner = 'me'\n[content]\nencrypt = true\n[kinds.outcome]\nencrypt = true");
+    let cached = with(events("r", "1111", 1.0), "response", "cached", json!(true));
+    user.pipe(&["append", "--policy", "policy.toml"], &lines(cached)).exits(0);
+    gate(&user, "r", &[]).exits(3).says("response cache");
+    gate(&user.colleague("ci"), "r", &["--trust", &user.key()]).exits(3).says("how its trials ended");
+}
+
+#[test]
+fn grades_that_an_inferred_grader_disputes_could_not_be_established() {
+    let user = User::new();
+    let exported = user.ok(&["export", &fixture("monday")]).stdout;
+    let mut run: Vec<Value> = exported.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    run.retain(|event| event["kind"] != "summary");
+    user.write("r.jsonl", lines(with(run, "grade", "score", json!(1))));
+    user.run(&["check", "r.jsonl"]).exits(3).says("COULD NOT BE ESTABLISHED");
+    let gate = ["gate", "r.jsonl", "--tasks", "lab_arith", "--min", "0.9"];
+    user.run(&gate).exits(3).says("7 of 12 grades are disputed");
+    user.ok(&[&gate[..], &["--max-disputed", "7"]].concat()).says("7 of 12 grades are disputed");
+    freeze(&user, "r.jsonl", &["contract: anything"]).exits(3);
+    freeze(&user, "r.jsonl", &["grade-disputed: read by a person"]).exits(0);
+}
+
+#[test]
+fn edits_and_weights_are_told_and_need_a_rule() {
+    let edited = with(with(events("r", "00", 1.0), "grade", "score", json!(1)), "grade", "edited_from", json!(0));
+    let mut weighted = events("r", "10", 1.0);
+    weighted[4]["weight"] = json!(0);
+    for (run, words, allowance) in
+        [(edited, "edited by hand", "--max-edited=100%"), (weighted, "weights from 0 to 1", "--allow-weights")]
+    {
+        let user = holding(run);
+        user.ok(&["check", "r"]).says(words);
+        gate(&user, "r", &[]).exits(3).says(words);
+        gate(&user, "r", &[allowance]).exits(0).says(words);
+        let frozen = user.json(&["freeze", "r", "--name", "v1"]);
+        assert!(frozen["runs"][0]["failures"][0].as_str().unwrap().contains(words), "{frozen}");
+    }
+}
+
+#[test]
+fn unequal_headlines_are_not_reproduced() {
+    let custom = |name, score| {
+        with(events(name, "11", score), "manifest", "metrics", json!([{"name": "exact", "aggregation": "custom"}]))
+    };
+    let user = holding([custom("a", 0.9), custom("b", 0.1)].concat());
+    user.run(&["diagnose", "a", "b", "--exit-code"]).exits(1).says("0.9000 in A and 0.1000 in B");
+}
+
+#[test]
+fn a_served_model_of_another_name_is_told() {
+    let user = holding(with(events("r", "11", 1.0), "response", "observed", json!({"model.served": "smol"})));
+    user.ok(&["check", "r"]).says("the server says that smol answered");
+    gate(&user, "r", &[]).exits(0).says("smol answered");
+}
+
+#[test]
+fn a_strangers_ledger_gives_no_pass_and_takes_no_record() {
+    let forger = holding(events("r", "1111", 1.0));
+    let user = forger.colleague("user");
+    user.write("other.jsonl", lines(events("other", "1111", 1.0)));
+    let before = records(&forger);
+    gate(&user, "r", &["--junit", "gate.xml", "--markdown", "gate.md"]).exits(3).says("not trusted");
+    assert!(user.read("gate.xml").contains("errors=\"1\"") && user.read("gate.md").contains("not trusted"));
+    gate(&user, "other.jsonl", &["--baseline", "r", "--max-lost", "0"]).exits(3).says("not trusted");
+    gate(&user, "other.jsonl", &[]).exits(0).says("earlier decisions were not looked up");
+    freeze(&user, "other.jsonl", &[]).exits(3).says("not trusted");
+    assert_eq!(records(&forger), before);
+}
+
+#[test]
+fn a_ledger_that_was_rolled_back_gives_no_pass() {
+    let user = holding(events("r", "1111", 1.0));
+    copy_tree(user.path(".evl"), user.path("earlier"));
+    user.append(&lines(events("later", "0000", 0.0)));
+    std::fs::remove_dir_all(user.path(".evl")).unwrap();
+    std::fs::rename(user.path("earlier"), user.path(".evl")).unwrap();
+    assert_eq!(gate(&user, "r", &["--json"]).exits(3).json()["ledger_doubts"][0]["code"], "rolled-back");
+    freeze(&user, "r", &[]).exits(1);
+}
+
+#[test]
+fn a_pass_names_an_earlier_failure_and_rival_rules() {
+    let user = User::new();
+    for (file, rules) in [
+        ("strict", "min = 0.9\ntasks = ['t']"),
+        ("lax", "min = 0.3\ntasks = ['t']"),
+        ("other", "min = 0.7\ntasks = ['u']"),
+    ] {
+        user.write(file, rules);
+        user.ok(&["gate", "--register", "--rules", file]);
+    }
+    user.write("r.jsonl", lines(events("r", "1100", 0.5)));
+    user.ok(&["import", "r.jsonl", "--name", "r"]);
+    let failed = user.json(&["gate", "r", "--rules", "strict"]);
+    freeze(&user, "r", &[]).exits(0);
+    for run in ["./r.jsonl", "v1", "r"] {
+        let arguments = ["gate", run, "--rules", "lax", "--markdown", "gate.md"];
+        user.ok(&arguments)
+            .says(&format!("in record {}: fail, by min 0.9; tasks t.", failed["record"]))
+            .says("Other rules");
+        assert!(user.read("gate.md").contains("fail, by min"));
+        let gated = user.json(&arguments);
+        assert_eq!(gated["earlier_decisions"][0]["outcome"], "fail");
+        assert_eq!(gated["rival_rules"].as_array().unwrap().len(), 1);
+        assert_eq!(gated["rival_rules"][0]["rules"]["min"], 0.9);
+    }
+}
+
+#[test]
+fn a_locked_decision_is_told_as_unknown() {
+    let user = User::new();
+    user.ok(&["key", "generate", "--age"]);
+    user.write("policy.toml", "name = 'p'\nowner = 'me'\n[kinds.decision]\nencrypt = true");
+    user.pipe(&["append", "--policy", "policy.toml"], &lines(events("r", "1111", 1.0))).exits(0);
+    gate(&user, "r", &[]).exits(0);
+    gate(&user.colleague("ci"), "r", &["--trust", &user.key()]).exits(0).says("unknown, as the record cannot be read");
+}
+
+#[test]
+fn rules_and_decisions_of_format_1_still_count() {
+    let user = User::new().with("EVL_LEDGER", "ledger");
+    copy_tree(fixture("format-1"), user.path(""));
+    user.ok(&["trust", "owner.vkey"]);
+    let registered = &user.json(&["log", "--kind", "rules"])["records"][0]["index"];
+    let rules = user.json(&["show", "--record", &registered.to_string()])["content"].clone();
+    let read: evidence_ledger::Rules = serde_json::from_value(rules.clone()).unwrap();
+    assert_eq!(json!(read), rules);
+    user.write("rules.toml", toml::to_string(&read).unwrap());
+    let gated = user.json(&["gate", "internal", "--rules", "rules.toml"]);
+    assert_eq!((&gated["registered"], &gated["earlier_decisions"][0]["outcome"]), (&json!(true), &json!("pass")));
+    assert_eq!(gated["earlier_decisions"][0]["rules"], rules);
+}
+
+#[test]
+fn a_gate_asks_when_no_metric_is_declared_first() {
+    let mut run = events("r", "0", 0.0);
+    run[3] = json!({"kind": "grade", "run": "r", "task": "t", "case": "c0", "metric": "valid_json", "score": 1});
+    run.swap(2, 3);
+    let user = holding(run);
+    gate(&user, "r", &[]).exits(2).says("valid_json or exact");
+    gate(&user, "r", &["--metric", "exact"]).exits(1);
+}
+
+#[test]
+fn a_smoke_test_takes_its_tasks_from_the_baseline_and_names_the_lost_cases() {
+    let user = holding([events("old", "1110", 0.75), events("new", "1011", 0.75)].concat());
+    let gate = |more: &[&str]| user.run(&[&["gate", "new", "--baseline", "old"], more].concat());
+    gate(&[]).exits(2).says("needs a margin");
+    gate(&["--max-lost", "some"]).exits(2);
+    gate(&["--max-lost", "1"]).exits(0).says("t/c1");
+    let failed = gate(&["--max-lost", "0", "--json"]).exits(1).json();
+    assert_eq!(failed["checks"][1]["cases"], json!([{"task": "t", "case": "c1"}]));
+    assert!(!user.ok(&["show", "--record", &failed["record"].to_string()]).stdout.contains("\"c1\""));
+}
