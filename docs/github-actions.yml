@@ -5,9 +5,12 @@
 #   EVL_GIT_REV         the commit to install
 #   EVL_BASELINE_KEY    the publisher's public key, as `evl key show` prints it
 #
+# This job gates files, and needs no key of its own. To gate a run in a ledger, also pass --trust with the public key of
+# that ledger's first owner: a gate on a ledger that the job does not trust is inconclusive.
+#
 # Files in the repository:
 #   evals/baseline.zip    from `evl bundle`
-#   evals/gate.toml       the rules, with a margin under [baseline]
+#   evals/gate.toml       the rules, with max_lost, or a margin under [baseline]
 #   evals/run             your script, which writes the harness's logs to the folder that it is given
 name: Evaluation gate
 

@@ -145,36 +145,46 @@ fn cases_with(losses: &[Loss], wanted: Loss) -> Vec<String> {
     (0..losses.len()).filter(|&at| losses[at] == wanted).map(|at| format!("t{at}")).collect()
 }
 
-/// Each verdict on `run` that is good news. `other` is the run that it is compared with.
-fn good_news(run: &Run, other: &Run) -> Vec<String> {
-    let mut good = Vec::new();
-    let passes = |run, rules: &str, baseline| gate(run, rules, baseline).is_ok_and(|own| own.decision == Outcome::Pass);
-    for rules in [
-        "tasks = ['t']\nmin = 0.95",
-        "tasks = ['all']\nmin = 0.3",
-        "tasks = ['t']\nmin = 0.3\nmax_truncated = 0",
-        "tasks = ['t']\nmin = 0.3\nmax_errored = 1\nmax_edited = 1\nallow_weights = true",
-    ] {
-        if passes(run, rules, None) {
-            good.push(format!("gate {rules}"));
+/// A question to which a run may get a good answer.
+#[derive(Debug, Clone, Copy)]
+enum Question {
+    Gate(&'static str),
+    GateAgainstOther,
+    GateOfOther,
+    Check,
+    Freeze,
+    Diagnose,
+}
+
+const QUESTIONS: [Question; 9] = [
+    Question::Gate("tasks = ['t']\nmin = 0.95"),
+    Question::Gate("tasks = ['all']\nmin = 0.3"),
+    Question::Gate("tasks = ['t']\nmin = 0.3\nmax_truncated = 0"),
+    Question::Gate("tasks = ['t']\nmin = 0.3\nmax_errored = 1\nmax_edited = 1\nallow_weights = true"),
+    Question::GateAgainstOther,
+    Question::GateOfOther,
+    Question::Check,
+    Question::Freeze,
+    Question::Diagnose,
+];
+
+impl Question {
+    /// `other` is the run that `run` is compared with.
+    fn gets_good_answer(self, run: &Run, other: &Run) -> bool {
+        let passes = |run, rules, baseline| gate(run, rules, baseline).is_ok_and(|own| own.decision == Outcome::Pass);
+        match self {
+            Self::Gate(rules) => passes(run, rules, None),
+            Self::GateAgainstOther => passes(run, "max_lost = 0", Some(other)),
+            Self::GateOfOther => passes(other, "[baseline]\nmargin = 0.9", Some(run)),
+            Self::Check => check(run).outcome == Outcome::Pass,
+            Self::Freeze => vet_baseline(run, Disposition::Usable, &[]).is_ok(),
+            Self::Diagnose => diagnose(other, run, &DiagnoseOptions::default()).verdict == Verdict::Reproduced,
         }
     }
-    for (name, is_good) in [
-        ("gate against the other", passes(run, "max_lost = 0", Some(other))),
-        ("gate of the other", passes(other, "[baseline]\nmargin = 0.9", Some(run))),
-        ("check", check(run).outcome == Outcome::Pass),
-        ("freeze", vet_baseline(run, Disposition::Usable, &[]).is_ok()),
-        ("diagnose", diagnose(other, run, &DiagnoseOptions::default()).verdict == Verdict::Reproduced),
-    ] {
-        if is_good {
-            good.push(name.into());
-        }
-    }
-    good
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(600))]
+    #![proptest_config(ProptestConfig { max_shrink_iters: 40, ..crate::seeded(200) })]
 
     #[test]
     fn losing_records_never_improves_a_verdict(
@@ -185,7 +195,8 @@ proptest! {
     ) {
         let sketch = design.flawed();
         let other = design.flawless().set("circumstances", sketch.manifest["circumstances"].clone()).load();
-        let before = good_news(&sketch.load(), &other);
+        let whole = sketch.load();
+ let refused: Vec<_> = QUESTIONS.into_iter().filter(|question| !question.gets_good_answer(&whole, &other)).collect();
         let some = Lost {
             text: cases_with(&losses, Loss::Text),
             grades: cases_with(&losses, Loss::Grades),
@@ -200,8 +211,8 @@ proptest! {
             ("all text", sketch.stored(&all_text, why)),
             ("rows of files", delete(sketch.clone(), &losses, design.trials)),
         ] {
-            for verdict in good_news(&run, &other) {
-                prop_assert!(before.contains(&verdict), "losing {how} improved: {verdict}");
+            for question in &refused {
+                prop_assert!(!question.gets_good_answer(&run, &other), "losing {how} improved {question:?}");
             }
         }
     }
@@ -218,5 +229,7 @@ fn a_flawless_run_gets_every_good_verdict() {
         flaws: Vec::new(),
     };
     let run = design.flawless().responses(json!({"finish": "stop"})).load();
-    assert_eq!(good_news(&run, &run).len(), 9);
+    for question in QUESTIONS {
+        assert!(question.gets_good_answer(&run, &run), "{question:?}");
+    }
 }

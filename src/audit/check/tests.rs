@@ -78,7 +78,7 @@ fn rules_of_contract() {
         (honest().headline(0.8), &[ScoreDoesNotFollow]),
         (honest().headline(75.0), &[]),
         (honest().headline(f64::NAN), &[ScoreNotFinite]),
-        (honest().response(0, json!({"status": "invalid"})), &[ErrorCountedAsSuccess]),
+        (honest().own_grader().response(0, json!({"status": "invalid"})), &[ErrorCountedAsSuccess]),
         (two_trials("1110"), &[]),
         (two_trials("111"), &[TrialsMissing]),
         (honest().again(0, "4"), &[]),
@@ -103,7 +103,7 @@ fn a_headline_is_bounded_by_the_rows_at_hand() {
         (out_of_100().headline(95.0), disproved),
         (lacking_one("1000").aggregation("median").headline(1.0), disproved),
         (lacking_one("1100").aggregation("median").headline(1.0), &[NoCases]),
-        (lacking_one("1100").trial("t", 2, "0000").headline(0.5), disproved),
+        (lacking_one("1100").trial("t", 2, "1100").headline(0.7), disproved),
         (lacking_one("1100").grades(json!({"weight": 2})).headline(1.0), disproved),
         // Nothing is known of the range of these scores.
         (lacking_one("1100").own_grader().grade(0, json!({"score": 7})).headline(9.0), &[NoCases]),

@@ -58,6 +58,11 @@ fn a_suite_hides_nothing_of_its_tasks() {
         gate(&run.load(), "tasks = ['s']\nmin = 0.9", None).unwrap().decision
     };
     assert_eq!(suite(Sketch::of("1111"), "average", 1.0), Pass);
+    let only_headlines = Sketch::of("").planned("t", 4).headline(1.0).set("suites", json!({"s": {"members": ["t"]}}));
+    assert_eq!(
+        gate(&only_headlines.reports("s", 1.0).load(), "tasks = ['s']\nmin = 0.9", None).unwrap().decision,
+        Pass
+    );
     assert_eq!(suite(Sketch::of("0000").headline(1.0), "average", 1.0), Fail);
     assert_eq!(suite(Sketch::of("000").planned("t", 4).headline(1.0), "weighted", 1.0), Fail);
     assert_eq!(suite(Sketch::of("0000"), "none", 1.0), Inconclusive);

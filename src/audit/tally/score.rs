@@ -190,7 +190,7 @@ impl Score {
             return self.bounds;
         }
         // A recorded score may have been rounded up.
-        let exact = if self.agrees == Some(true) { self.recomputed } else { self.score };
+        let exact = if self.agrees == Some(true) { self.recomputed.or(self.score) } else { self.score };
         exact.map(|score| [score; 2])
     }
 }
