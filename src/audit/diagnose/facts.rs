@@ -160,7 +160,7 @@ fn repeats<'a>(runs: [&'a Run; 2], tallies: [&Tally; 2], noise: &[&'a Run]) -> (
         match runs.into_iter().zip(tallies).find_map(pair_if_repeated) {
             Some(pairing) => pairings.push(pairing),
             None => {
-                notes.push(format!("{} has the configuration of neither run, so it measures no noise", repeat.name))
+                notes.push(format!("{} has the configuration of neither run, so it measures no noise", repeat.name));
             }
         }
     }

@@ -7,11 +7,11 @@ use crate::evidence::{Absence, Layer};
 use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, PartialEq, strum::EnumDiscriminants)]
-#[strum_discriminants(name(Code), doc = "What a finding is about. Results write it in kebab-case.")]
+#[strum_discriminants(name(Code), vis(pub), doc = "What a finding is about. Results write it in kebab-case.")]
 #[strum_discriminants(derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema))]
-#[strum_discriminants(derive(PartialOrd, Ord, Hash, strum::IntoStaticStr, strum::EnumIter))]
+#[strum_discriminants(derive(PartialOrd, Ord, Hash, strum::IntoStaticStr))]
 #[strum_discriminants(serde(rename_all = "kebab-case"), strum(serialize_all = "kebab-case"), non_exhaustive)]
-pub enum Seen {
+pub(in crate::audit) enum Seen {
     /// The run names no task.
     NoTask,
     /// The run names no model.
@@ -118,7 +118,7 @@ pub enum Seen {
 
 /// How answers were cut off.
 #[derive(Debug, Clone, PartialEq)]
-pub enum CutOff {
+pub(in crate::audit) enum CutOff {
     BeforeAnswering,
     Empty,
     BelowLimit { cut_at: u64, limit: f64 },
@@ -126,7 +126,7 @@ pub enum CutOff {
 
 /// What is known of why results vary.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Variation {
+pub(in crate::audit) enum Variation {
     OfGrades,
     BeyondNoise { share: f64 },
     WithinNoise { share: f64 },
@@ -136,7 +136,7 @@ pub enum Variation {
 
 /// Why a layer cannot be given the credit.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Objection {
+pub(in crate::audit) enum Objection {
     Unchanged(Layer),
     ChangedTogether(Vec<Layer>),
     FaultyRun,

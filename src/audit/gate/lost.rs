@@ -67,7 +67,8 @@ impl<'a> Losses<'a> {
             score => score.map(|score| score == best),
         };
         let some_passed = task.pairs.iter().any(|pair| passes(pair.a, old_metric) == Some(true));
-        if !is_all_or_nothing && !(some_passed && grades().all(|grade| (0.0..=1.0).contains(&grade))) {
+        let has_partial_credit = some_passed && grades().all(|grade| (0.0..=1.0).contains(&grade));
+        if !is_all_or_nothing && !has_partial_credit {
             let problem = format!("{} of {} is no pass or fail, so no case could be lost", score.metric, score.task);
             return Err(Error::input(problem).hint("gate it with --margin"));
         }
