@@ -92,7 +92,7 @@ pub struct RuleCheck {
     /// Why. It names no case.
     pub message: String,
     /// The cases that went from pass to fail.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<CaseRef>,
 }
 

@@ -48,7 +48,7 @@ pub struct Gated {
     #[serde(flatten)]
     pub history: GateHistory,
     /// Why the ledger that holds the run or its baseline cannot be relied on.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ledger_doubts: Vec<Doubt>,
     /// The index of the decision's record.
     pub record: Option<u64>,

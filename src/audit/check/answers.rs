@@ -17,9 +17,9 @@ pub fn empty(facts: &Facts) -> Vec<Found> {
     found
 }
 
-pub fn extraction_missed(facts: &Facts) -> Vec<Found> {
+pub fn target_in_output(facts: &Facts) -> Vec<Found> {
     let holds_target = |case: &Case| case.outputs().any(|output| output.holds_target && !output.is_likelihoods);
-    let mut found = in_failed_cases(facts, &Seen::ExtractionMissed, holds_target);
+    let mut found = in_failed_cases(facts, &Seen::TargetInOutput, holds_target);
     found.retain(|found| covers_half_of_its_task(facts, found));
     found
 }

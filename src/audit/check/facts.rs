@@ -31,7 +31,7 @@ const RULES: &[fn(&Facts) -> Vec<Found>] = &[
     identity::other_model_served,
     answers::cut_before_answering,
     answers::empty,
-    answers::extraction_missed,
+    answers::target_in_output,
     answers::cut_below_limit,
     execution::prompt_cut,
     identity::mixed_servers,

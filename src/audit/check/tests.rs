@@ -169,7 +169,7 @@ fn rules_of_answers() {
         (wrong().responses(json!({"output": ""})), &[AnswerCutOff]),
         (wrong().response(0, json!({"finish": "length", "usage": {"output_tokens": 16}})), &[AnswerCutOff]),
         (wrong().response(0, json!({"finish": "length", "usage": {"output_tokens": 100}})), &[]),
-        (wrong().responses(json!({"output": "It is 4."})), &[ExtractionMissed]),
+        (wrong().responses(json!({"output": "It is 4."})), &[TargetInOutput]),
     ]);
 }
 

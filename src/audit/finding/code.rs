@@ -68,8 +68,8 @@ pub(in crate::audit) enum Seen {
     UnevenWeights { metric: String, weights: Weights },
     /// Failed answers hit a limit, or are empty.
     AnswerCutOff(CutOff),
-    /// Failed answers hold their target.
-    ExtractionMissed,
+    /// Failed answers mention their target, which may or may not mean that the grader missed it.
+    TargetInOutput,
     /// The reader of the log's format found results that do not fit together.
     LogContract(String),
 
@@ -188,7 +188,7 @@ impl Code {
             | Self::GradesEdited
             | Self::UnevenWeights
             | Self::AnswerCutOff
-            | Self::ExtractionMissed
+            | Self::TargetInOutput
             | Self::LogContract
             | Self::HeadlinesDiffer => Class::Contract,
             Self::ResultsVaried | Self::OutputsUnexplained => Class::Variation,

@@ -60,7 +60,7 @@ pub fn message(found: &Found) -> String {
         Seen::GradesEdited => format!("{grades} edited by hand after grading, in {tasks}"),
         Seen::UnevenWeights { metric, weights } => uneven_weights(found, metric, weights),
         Seen::AnswerCutOff(how) => format!("in {tasks}, {}", cut_off(how, found.count)),
-        Seen::ExtractionMissed => format!(
+        Seen::TargetInOutput => format!(
             "in {tasks}, {} held the target in the output: the answer extraction may be at fault",
             count(found.count, "failed case")
         ),

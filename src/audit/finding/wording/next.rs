@@ -46,7 +46,7 @@ pub fn next(found: &Found, a: &str, b: &str) -> String {
         | Seen::GradeDisputed
         | Seen::GradesEdited
         | Seen::AnswerCutOff(_)
-        | Seen::ExtractionMissed => match &found.case {
+        | Seen::TargetInOutput => match &found.case {
             Some(first) => format!("evl show {run} --task {} --case {}", quoted(&first.task), quoted(&first.case)),
             None => format!("evl show {run}"),
         },
