@@ -49,7 +49,8 @@ mod workspace;
 
 pub use audit::{Class, Code, DiagnoseOptions, Diagnosis, Finding, Verdict, diagnose};
 pub use error::{Error, Fault};
-pub use evidence::{Layer, Run};
+pub use evidence::{Digest, Disposition, GradeCounts, GraderOrigin, Layer, Provenance, Run, Setting};
+pub use proof::{PublicKey, RunId};
 pub use verify::{
     BaselineOverview, Claim, ClaimCode, ClaimState, Claims, Members, ReadAt, RelatedRun, Roots, RunOverview, RunState,
     TaskScore, Trust, Verification, VerifyStatus, Warning, WarningCode, Zip, check_time_stamp, verify_bundle,

@@ -18,7 +18,7 @@ pub struct Originals {
 
 impl Manifest {
     /// Replaces wording and local detail by digests. `new_salt` must give fresh random bytes on each call.
-    pub fn conceal(&mut self, new_salt: impl Fn() -> [u8; 16]) -> Originals {
+    pub(crate) fn conceal(&mut self, new_salt: impl Fn() -> [u8; 16]) -> Originals {
         let mut originals = Originals::default();
         for (layer, field, setting) in self.settings_mut() {
             if layer.is_none() && ADDRESSES.contains(&field) && *setting != Setting::NotObservable {
@@ -43,7 +43,7 @@ impl Manifest {
     }
 
     /// Puts back those concealed values that are among `originals`.
-    pub fn reveal(&mut self, originals: &BTreeMap<Digest, Value>) {
+    pub(crate) fn reveal(&mut self, originals: &BTreeMap<Digest, Value>) {
         for (_, _, setting) in self.settings_mut() {
             let original = match setting {
                 Setting::Concealed(digest) => originals.get(digest),

@@ -14,11 +14,11 @@ pub struct Digest(
 );
 
 impl Digest {
-    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
-    pub fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
+    pub(crate) fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
         let mut hasher = Sha256::new();
         let mut buffer = vec![0; 1 << 17];
         loop {
@@ -30,7 +30,7 @@ impl Digest {
     }
 
     #[cfg(feature = "native")]
-    pub fn of_file(path: &std::path::Path) -> crate::error::Result<Self> {
+    pub(crate) fn of_file(path: &std::path::Path) -> crate::error::Result<Self> {
         crate::error::At::at(std::fs::File::open(path).and_then(Self::of_reader), path.display())
     }
 
@@ -50,6 +50,7 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    /// The first twelve digits.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
     }

@@ -17,6 +17,7 @@ pub enum Disposition {
 }
 
 impl Disposition {
+    /// The same in words.
     pub fn describe(self) -> &'static str {
         match self {
             Self::Usable => "usable for controlled comparison",

@@ -44,12 +44,14 @@ pub struct Raw {
 /// Names a case within a run.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 pub struct CaseRef {
+    /// The task's name.
     pub task: String,
+    /// The case's id within the task.
     pub case: String,
 }
 
 impl CaseRef {
-    pub fn new(task: &str, case: &str) -> Self {
+    pub(crate) fn new(task: &str, case: &str) -> Self {
         Self { task: task.into(), case: case.into() }
     }
 }
@@ -69,10 +71,12 @@ pub enum Absence {
     Locked,
     /// Left out of a bundle.
     Withheld,
+    /// Removed for good by an owner.
     Erased,
 }
 
 impl Absence {
+    /// The name used in results.
     pub fn name(self) -> &'static str {
         self.into()
     }

@@ -12,17 +12,22 @@ use std::collections::{BTreeMap, BTreeSet};
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum IdentityPart {
+    /// The cases.
     Task,
+    /// The messages and the template.
     Request,
+    /// The model and its decoding settings.
     ModelSystem,
+    /// The runtime.
     Execution,
+    /// The evaluator.
     Evidence,
 }
 
 impl IdentityPart {
-    pub const ALL: [Self; 5] = [Self::Task, Self::Request, Self::ModelSystem, Self::Execution, Self::Evidence];
+    pub(crate) const ALL: [Self; 5] = [Self::Task, Self::Request, Self::ModelSystem, Self::Execution, Self::Evidence];
 
-    pub fn of(layer: Layer) -> Self {
+    pub(crate) fn of(layer: Layer) -> Self {
         match layer {
             Layer::Task => Self::Task,
             Layer::Messages | Layer::Template => Self::Request,
@@ -32,6 +37,7 @@ impl IdentityPart {
         }
     }
 
+    /// The name used in results.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -40,7 +46,9 @@ impl IdentityPart {
 /// Digests of what a run was. Equal digests mean that everything observed agrees.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
+    /// Over all five parts.
     pub evaluation: Digest,
+    /// Each part on its own.
     pub parts: BTreeMap<IdentityPart, Digest>,
 }
 

@@ -9,17 +9,23 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case", try_from = "String")]
 #[schemars(!try_from)]
 pub enum AuditLabel {
+    /// The answer ignored the required form.
     Format,
+    /// The grader rejected a right answer.
     GraderFalseNegative,
+    /// A token limit or the runtime cut it short.
     Truncation,
+    /// The answer is wrong.
     ModelFailure,
+    /// It needs another look.
     Uncertain,
 }
 
 impl AuditLabel {
-    pub const ALL: [Self; 5] =
+    pub(crate) const ALL: [Self; 5] =
         [Self::Format, Self::GraderFalseNegative, Self::Truncation, Self::ModelFailure, Self::Uncertain];
 
+    /// The name used in results.
     pub fn name(self) -> &'static str {
         self.spellings()[0]
     }
@@ -61,10 +67,14 @@ impl TryFrom<String> for AuditLabel {
 /// One labeller's judgment of one case.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Label {
+    /// The case's task.
     pub task: String,
+    /// The case's id.
     #[serde(deserialize_with = "json::id")]
     pub case: String,
+    /// Why it failed.
     pub label: AuditLabel,
+    /// The labeller's own words.
     #[serde(default, skip_serializing_if = "is_default")]
     pub note: Option<String>,
     /// Who signed it. The ledger fills this in; a file cannot claim it.

@@ -14,6 +14,7 @@ const STARTED: &str = "started";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TaskSpec {
+    /// Those that differ from the run's.
     #[serde(flatten)]
     pub settings: Settings,
     /// The first is the task's main metric.
@@ -30,6 +31,7 @@ pub struct Manifest {
     /// What wrote the run. Defaults are compared only between runs of one format.
     #[serde(skip_serializing_if = "is_default")]
     pub format: String,
+    /// What holds for every task.
     #[serde(flatten)]
     pub settings: Settings,
     /// Written among the settings, as `task.planned`.
@@ -45,6 +47,7 @@ pub struct Manifest {
     /// Metrics of every task that declares none of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub metrics: Vec<Metric>,
+    /// Groups of tasks that have a score of their own, by name.
     #[serde(skip_serializing_if = "is_default")]
     pub suites: BTreeMap<String, Suite>,
     /// Names that only select tasks, and have no score.
@@ -80,7 +83,7 @@ impl Manifest {
         Self { format: format.into(), settings, tasks, ..Self::default() }
     }
 
-    pub fn task_names(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn task_names(&self) -> impl Iterator<Item = &String> {
         self.tasks.keys().chain(self.plan.tasks())
     }
 
@@ -100,7 +103,7 @@ impl Manifest {
         }
     }
 
-    pub fn add_follows(&mut self, field: &str, roots: &[&str]) {
+    pub(crate) fn add_follows(&mut self, field: &str, roots: &[&str]) {
         self.follows.entry(field.into()).or_default().extend(roots.iter().map(|root| root.to_string()));
     }
 

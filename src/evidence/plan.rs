@@ -29,11 +29,11 @@ impl Plan {
         Some(plan)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn tasks(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }
 
@@ -45,7 +45,7 @@ impl Plan {
         })
     }
 
-    pub fn set_size(&mut self, task: &str, cases: u64) {
+    pub(crate) fn set_size(&mut self, task: &str, cases: u64) {
         self.0.insert(task.into(), Planned::Count(cases));
     }
 

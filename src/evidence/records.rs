@@ -11,15 +11,22 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RunOrigin {
+    /// From a harness's files.
     Imported,
+    /// As a stream of events.
     Appended,
+    /// Through the proxy.
     Recorded,
+    /// By evl's own runner.
     Ran,
+    /// By asking again what another run asked.
     Replayed,
+    /// By grading another run's outputs again.
     Regraded,
 }
 
 impl RunOrigin {
+    /// The name used in results.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -28,8 +35,11 @@ impl RunOrigin {
 /// The first record of a run. It is never encrypted or erased, so it holds no text but the name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunHeader {
+    /// Unique within the ledger.
     pub name: String,
+    /// How it came in.
     pub how: RunOrigin,
+    /// The harness that wrote it.
     pub format: String,
     /// The version of evl that wrote the run.
     pub writer: String,
@@ -45,7 +55,7 @@ pub struct RunHeader {
 }
 
 impl RunHeader {
-    pub fn new(name: &str, how: RunOrigin, format: &str) -> Self {
+    pub(crate) fn new(name: &str, how: RunOrigin, format: &str) -> Self {
         let writer = env!("CARGO_PKG_VERSION").into();
         Self {
             name: name.into(),
@@ -60,7 +70,7 @@ impl RunHeader {
 }
 
 impl RunId {
-    pub fn derived<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
+    pub(crate) fn derived<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
         let digest = Digest::of_parts(parts);
         Self(std::array::from_fn(|at| digest.0[at]))
     }
@@ -75,9 +85,13 @@ impl RunId {
 /// It is stored in the clear and goes into bundles, so its words are the signer's own and quote no case.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
+    /// It never moves to other runs.
     pub name: String,
+    /// Closed runs, in the order that was given.
     pub runs: Vec<FrozenRun>,
+    /// What its signer judged it fit for.
     pub disposition: Disposition,
+    /// Known limitations.
     pub caveats: Vec<String>,
     /// The narrow question that the runs can answer.
     pub question: Option<String>,
@@ -87,10 +101,14 @@ pub struct Baseline {
     pub supersedes: Option<String>,
 }
 
+/// One run of a baseline, as it was when it was frozen.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct FrozenRun {
+    /// Its id in the ledger.
     pub id: RunId,
+    /// Its name there.
     pub name: String,
+    /// The digests of what it was.
     pub identity: Identity,
     /// What `check` found when the run was frozen.
     pub failures: Vec<String>,

@@ -12,21 +12,28 @@ use std::collections::BTreeMap;
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
+    /// The model answered.
     #[default]
     Ok,
     /// The output broke the required shape.
     Invalid,
+    /// The model declined to answer.
     Abstain,
+    /// The model passed the case on.
     Escalate,
+    /// The call failed.
     Error,
 }
 
 /// One trial of one case.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Response {
+    /// The task's name.
     pub task: String,
+    /// The case's id, unique within the task.
     #[serde(deserialize_with = "json::id")]
     pub case: String,
+    /// Counted from 1.
     #[serde(default = "first_trial", skip_serializing_if = "is_first_trial")]
     pub trial: u32,
     /// The data set's own id, where `case` is only a position.
@@ -41,8 +48,10 @@ pub struct Response {
     /// The question. The default is the last user turn of `messages`.
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub input: Option<String>,
+    /// The options of a multiple-choice question.
     #[serde(default, skip_serializing_if = "is_default")]
     pub choices: Vec<Value>,
+    /// The right answer.
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub target: Option<String>,
     /// The turns sent to a chat model in the first call.
@@ -54,6 +63,7 @@ pub struct Response {
     /// The texts whose likelihood after `prompt` was asked for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub continuations: Vec<String>,
+    /// The model's final answer.
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub output: Option<String>,
     /// What the model thought before it gave `output`. It is no part of the answer.
@@ -68,20 +78,25 @@ pub struct Response {
     /// The finish reason, as the provider spelled it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finish: Option<String>,
+    /// How the trial ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: Status,
     /// Such as `auth`, `timeout` or `rate_limit`. An error needs one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error_class: Option<String>,
+    /// The error's own message.
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub error: Option<String>,
     /// The answer came from a response cache, not from the model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cached: bool,
+    /// How often the call was repeated before this result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
+    /// The tokens of the whole trial.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// How long it took.
     #[serde(default, skip_serializing_if = "is_default")]
     pub latency_ms: Option<f64>,
     /// In US dollars.
@@ -117,7 +132,7 @@ pub(super) fn is_truncation(finish: &str) -> bool {
 }
 
 impl Response {
-    pub fn new(task: impl Into<String>, case: impl Into<String>) -> Self {
+    pub(crate) fn new(task: impl Into<String>, case: impl Into<String>) -> Self {
         Self { task: task.into(), case: case.into(), trial: 1, ..Self::default() }
     }
 
@@ -158,7 +173,7 @@ impl Response {
         }
     }
 
-    pub fn is_truncated(&self) -> bool {
+    pub(crate) fn is_truncated(&self) -> bool {
         self.finish.as_deref().is_some_and(is_truncation)
     }
 

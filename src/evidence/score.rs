@@ -10,11 +10,15 @@ use serde_json::Value;
 /// One grader's judgment of one trial.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Grade {
+    /// The case's task.
     pub task: String,
+    /// The case's id.
     #[serde(deserialize_with = "json::id")]
     pub case: String,
+    /// Counted from 1.
     #[serde(default = "first_trial", skip_serializing_if = "is_first_trial")]
     pub trial: u32,
+    /// The metric's name.
     pub metric: String,
     /// Null when the grader gave no finite number.
     #[serde(deserialize_with = "score")]
@@ -31,6 +35,7 @@ pub struct Grade {
     /// The part of the output that was graded.
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub extracted: Option<String>,
+    /// The grader's explanation.
     #[serde(default, deserialize_with = "json::optional_text", skip_serializing_if = "is_default")]
     pub reason: Option<String>,
     /// The call to the model that gave the grade.
@@ -71,17 +76,21 @@ impl Grade {
 /// How a task's score follows from its grades.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Metric {
+    /// As grades and scores spell it.
     pub name: String,
+    /// From the scores of cases to that of the task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aggregation: Aggregation,
+    /// From the trials of a case to its score.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reducer: Reducer,
+    /// Whether a fall is an improvement.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lower_is_better: bool,
 }
 
 impl Metric {
-    pub fn named(name: impl Into<String>) -> Self {
+    pub(crate) fn named(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
 
@@ -103,6 +112,7 @@ pub enum Aggregation {
     /// The mean, weighted where grades have weights.
     #[default]
     Mean,
+    /// The middle score.
     Median,
     /// The exponential of minus the mean log-likelihood.
     Perplexity,
@@ -116,10 +126,14 @@ pub enum Aggregation {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reducer {
+    /// The mean of the trials.
     #[default]
     Mean,
+    /// The middle trial.
     Median,
+    /// The commonest score.
     Mode,
+    /// The best trial.
     Max,
     /// 1 if at least this many trials pass.
     AtLeast(u32),
@@ -183,7 +197,9 @@ pub enum Defect {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Suite {
+    /// Tasks and other suites.
     pub members: Vec<String>,
+    /// How their scores make its own.
     #[serde(default)]
     pub aggregation: SuiteRule,
 }

@@ -22,18 +22,25 @@ pub(super) const CIRCUMSTANCES: [&str; 9] = [
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
+    /// Which cases are asked.
     #[serde(skip_serializing_if = "is_default")]
     pub task: SettingMap,
+    /// What is said to the model: system prompt, examples, tools.
     #[serde(skip_serializing_if = "is_default")]
     pub messages: SettingMap,
+    /// How that is turned into tokens.
     #[serde(skip_serializing_if = "is_default")]
     pub template: SettingMap,
+    /// Which model, and which weights.
     #[serde(skip_serializing_if = "is_default")]
     pub model: SettingMap,
+    /// How its answer is sampled.
     #[serde(skip_serializing_if = "is_default")]
     pub decoding: SettingMap,
+    /// What serves it.
     #[serde(skip_serializing_if = "is_default")]
     pub runtime: SettingMap,
+    /// How answers are graded.
     #[serde(skip_serializing_if = "is_default")]
     pub evaluator: SettingMap,
     /// Code revision, harness version, host, hardware, endpoint, concurrency, case order and trial count.
@@ -42,7 +49,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn layer(&self, layer: Layer) -> &SettingMap {
+    pub(crate) fn layer(&self, layer: Layer) -> &SettingMap {
         match layer {
             Layer::Task => &self.task,
             Layer::Messages => &self.messages,
@@ -54,7 +61,7 @@ impl Settings {
         }
     }
 
-    pub fn layer_mut(&mut self, layer: Layer) -> &mut SettingMap {
+    pub(crate) fn layer_mut(&mut self, layer: Layer) -> &mut SettingMap {
         match layer {
             Layer::Task => &mut self.task,
             Layer::Messages => &mut self.messages,
@@ -96,7 +103,7 @@ impl Settings {
         }
     }
 
-    pub fn set_circumstance(&mut self, field: impl Into<String>, value: impl Into<Setting>) {
+    pub(crate) fn set_circumstance(&mut self, field: impl Into<String>, value: impl Into<Setting>) {
         let value = value.into();
         if value != Setting::Default {
             self.circumstances.insert(field.into(), value);

@@ -9,10 +9,12 @@ use serde_json::Value;
 /// One turn of a conversation.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Message {
+    /// `system`, `user`, `assistant` or `tool`.
     pub role: String,
     /// Text, or a list of parts.
     #[serde(default)]
     pub content: Value,
+    /// The tools that the model called in this turn, with their arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool_calls: Option<Value>,
     /// What the model thought before this turn. It is no part of `content`.
@@ -33,7 +35,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(role: &str, content: impl Into<Value>) -> Self {
+    pub(crate) fn new(role: &str, content: impl Into<Value>) -> Self {
         Self { role: role.into(), content: content.into(), ..Self::default() }
     }
 
@@ -51,10 +53,13 @@ impl Message {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Usage {
+    /// In the prompt.
     #[serde(alias = "prompt_tokens", skip_serializing_if = "is_default")]
     pub input_tokens: Option<u64>,
+    /// In the answer.
     #[serde(alias = "completion_tokens", skip_serializing_if = "is_default")]
     pub output_tokens: Option<u64>,
+    /// Spent on reasoning.
     #[serde(skip_serializing_if = "is_default")]
     pub reasoning_tokens: Option<u64>,
 }
@@ -63,11 +68,13 @@ pub struct Usage {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Judgment {
+    /// The judge's name.
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<String>,
     /// Its decoding settings.
     #[serde(skip_serializing_if = "is_default")]
     pub settings: SettingMap,
+    /// What it was sent.
     #[serde(skip_serializing_if = "is_default")]
     pub messages: Vec<Message>,
     /// With its reasoning, finish reason and usage.

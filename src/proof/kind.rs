@@ -88,7 +88,7 @@ struct Row {
 macro_rules! kinds {
     ($($kind:ident = $number:literal, $name:literal, $role:ident, $holds:ident, $erased:ident, $bundle:ident;)*) => {
         impl Kind {
-            $(pub const $kind: Self = Self($number);)*
+            $(pub(crate) const $kind: Self = Self($number);)*
             const KNOWN: &[Self] = &[$(Self::$kind),*];
 
             fn row(self) -> Option<Row> {
@@ -145,11 +145,11 @@ kinds! {
 }
 
 impl Kind {
-    pub fn is_known(self) -> bool {
+    pub(crate) fn is_known(self) -> bool {
         self.row().is_some()
     }
 
-    pub fn role(self) -> Role {
+    pub(crate) fn role(self) -> Role {
         self.row().map_or(Role::Recorder, |row| row.role)
     }
 
@@ -184,7 +184,7 @@ impl Kind {
     }
 
     /// A kind that this version does not know may hold text, so it goes with the text.
-    pub fn erased_with(self) -> ErasedWith {
+    pub(crate) fn erased_with(self) -> ErasedWith {
         match self.row() {
             Some(row) => row.erased_with,
             None if self.may_be_erased() => ErasedWith::Text,
@@ -193,7 +193,7 @@ impl Kind {
     }
 
     /// Every part of a run must prove its place, or the run's closing record could not be checked.
-    pub fn in_bundle(self) -> InBundle {
+    pub(crate) fn in_bundle(self) -> InBundle {
         match self.row() {
             Some(row) => row.in_bundle,
             None if self.is_part_of_run() => InBundle::Entry,

@@ -14,7 +14,6 @@ mod redaction;
 mod server;
 mod upstream;
 
-pub use crate::dialect::Dialect;
 pub use call_log::CallLog;
 pub use capture::{Captured, item};
 pub use casebook::Casebook;

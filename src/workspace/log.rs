@@ -10,7 +10,6 @@ use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use std::collections::BTreeMap;
 
 pub use crate::proof::Kind;
 

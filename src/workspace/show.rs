@@ -4,7 +4,7 @@ use super::Workspace;
 use super::resolve::{Place, Resolved};
 use crate::audit::{self, Code};
 use crate::error::Result;
-use crate::evidence::{KeepText, Provenance};
+use crate::evidence::KeepText;
 use crate::ledger::StoredRun;
 use crate::proof::{Authority, Entry};
 use crate::words;
