@@ -92,6 +92,16 @@ pub struct Finding {
     pub next: String,
 }
 
+impl Finding {
+    /// The finding as a baseline's record writes it down.
+    pub(crate) fn as_frozen(&self) -> String {
+        match self.severity {
+            Severity::Fault => format!("{}: {}", self.class.name(), self.message),
+            Severity::Warning => format!("warning: {}", self.message),
+        }
+    }
+}
+
 /// What a rule returns: a finding before it is put into words.
 #[derive(Debug, Clone)]
 pub(super) struct Found {

@@ -29,7 +29,6 @@ pub struct Globals {
 pub struct Context {
     pub json: bool,
     pub workspace: Workspace,
-    session: OnceLock<crate::workspace::Session>,
     /// The status of a harness that `evl` ran, which becomes its own.
     pub passed_on: OnceLock<u8>,
     /// Why the ledger that was read cannot be relied on.
@@ -61,11 +60,7 @@ impl Context {
             }
             tell_notice(notice);
         });
-        Ok(Self { json: globals.json, workspace, session: OnceLock::new(), passed_on: OnceLock::new(), doubts })
-    }
-
-    pub fn session(&self) -> &crate::workspace::Session {
-        self.session.get_or_init(|| self.workspace.session())
+        Ok(Self { json: globals.json, workspace, passed_on: OnceLock::new(), doubts })
     }
 
     pub fn exit_code(&self, exit: Exit) -> u8 {

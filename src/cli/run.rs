@@ -40,10 +40,6 @@ impl Arguments {
         let result = context.workspace.run(&self.eval, &answerer, &options, tell)?;
         print_unless_dry(context, &result, |screen, check| super::check::draw(screen, check, false))?;
         let DryRunOr::Done(check) = result else { return Ok(None) };
-        Ok(match check.outcome {
-            Outcome::Pass => None,
-            Outcome::Inconclusive => Some(Fault::Unestablished),
-            Outcome::Fail => Some(Fault::Failed),
-        })
+        Ok(super::gate::exit(check.outcome))
     }
 }

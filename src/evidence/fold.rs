@@ -322,10 +322,11 @@ impl<'a> Fold<'a> {
                 for mark in &mut trial.grades {
                     let grader = self.regrader.as_ref().and_then(|regrader| regrader.origin(&task, &mark.metric));
                     let mut own = own.iter().take_while(|(number, _)| *number == trial.number);
+                    let own = own.find(|(_, own)| own.metric == mark.metric);
                     let answer = Answer {
                         has_failed: trial.status == Status::Error,
                         is_redacted: trial.redacted,
-                        expected: own.find(|(_, own)| own.metric == mark.metric).and_then(|(_, own)| own.score),
+                        expected: own.map(|(_, own)| own.score).unwrap_or_default(),
                     };
                     if grader.is_some() || (may_hide_grader && case.absence.is_some()) {
                         mark.state = GradeState::judge(mark.score, mark.edited_from, Some(answer));

@@ -57,8 +57,18 @@ pub struct GradeTally {
 #[derive(Debug, Clone)]
 pub struct Expected {
     pub metric: Arc<str>,
-    /// None if the response lacks its output or its target.
-    pub score: Option<f64>,
+    pub score: Regraded,
+}
+
+/// What a built-in grader makes of a response.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Regraded {
+    /// The response lacks its output or its target.
+    #[default]
+    Unread,
+    /// The text is there, but the log does not show how its harness scores such a text.
+    Undecided,
+    Score(f64),
 }
 
 /// The built-in graders of a run. The `grade` module has the one implementation.
@@ -78,7 +88,7 @@ pub struct Answer {
     pub has_failed: bool,
     /// Something was taken out of the text after the run's own grader had seen it.
     pub is_redacted: bool,
-    pub expected: Option<f64>,
+    pub expected: Regraded,
 }
 
 impl GradeState {
@@ -88,8 +98,9 @@ impl GradeState {
         let state = match (edited_from.or(score), answer.expected) {
             (None, _) => Self::Unchecked,
             _ if answer.has_failed => Self::Unchecked,
-            (Some(_), None) => Self::Unread,
-            (Some(given), Some(expected)) if given == expected => Self::Reproduced,
+            (Some(_), Regraded::Unread) => Self::Unread,
+            (Some(_), Regraded::Undecided) => Self::Unchecked,
+            (Some(given), Regraded::Score(expected)) if given == expected => Self::Reproduced,
             _ if answer.is_redacted => Self::Unchecked,
             _ => return Self::Contradicted,
         };
@@ -171,7 +182,7 @@ mod tests {
 
     #[test]
     fn each_grade_has_one_state() {
-        let right = Answer { expected: Some(1.0), ..Answer::default() };
+        let right = Answer { expected: Regraded::Score(1.0), ..Answer::default() };
         for (score, edited_from, answer, state) in [
             (Some(1.0), None, Some(right), Reproduced),
             (Some(0.0), None, Some(right), Contradicted),
@@ -180,6 +191,7 @@ mod tests {
             (Some(1.0), Some(0.0), None, Edited),
             (Some(1.0), None, None, Unread),
             (Some(1.0), None, Some(Answer::default()), Unread),
+            (Some(1.0), None, Some(Answer { expected: Regraded::Undecided, ..right }), Unchecked),
             (None, None, Some(right), Unchecked),
             (Some(0.0), None, Some(Answer { has_failed: true, ..Answer::default() }), Unchecked),
             (Some(0.0), None, Some(Answer { is_redacted: true, ..right }), Unchecked),

@@ -30,7 +30,9 @@ pub use digest::Digest;
 pub use disposition::Disposition;
 pub use event::{Absence, CaseRef, Detail, Event, Item, Raw, Sink, Source};
 pub use fold::KeepText;
-pub use grading::{Answer, Expected, GradeCheck, GradeCounts, GradeState, GradeTally, GraderOrigin, Regrader};
+pub use grading::{
+    Answer, Expected, GradeCheck, GradeCounts, GradeState, GradeTally, GraderOrigin, Regraded, Regrader,
+};
 pub use identity::{Identity, IdentityPart};
 pub use json::Fields;
 pub use label::{AuditLabel, Label};

@@ -117,6 +117,7 @@ pub struct FrozenRun {
 /// Who recorded a run, as its signed records show.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Provenance {
+    /// The run's id in its ledger.
     pub id: RunId,
     /// When the run was opened, in milliseconds since 1970, by the first author's own clock.
     pub opened: u64,

@@ -4,8 +4,8 @@ use super::mapping::built_in_graders;
 use super::{Grader, GraderSet};
 use crate::error::Result;
 use crate::evidence::{
-    Answer, Expected, Grade, GradeState, GradeTally, GraderOrigin, KeepText, Manifest, Profile, Regrader, Response,
-    Run, Source, Status, entry_named, json,
+    Answer, Expected, Grade, GradeState, GradeTally, GraderOrigin, KeepText, Manifest, Profile, Regraded, Regrader,
+    Response, Run, Source, Status, entry_named, json,
 };
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -86,7 +86,12 @@ impl Regrader for RunGraders {
         for MetricGrader { metric, grader, .. } in self.of_task(&response.task) {
             // Only a grader that is a program can fail, and none of these is one.
             let grades = grader.grade(response).unwrap_or_default();
-            expected.push(Expected { metric: metric.clone(), score: grades.first().and_then(|grade| grade.score) });
+            let score = match grades.first().map(|grade| grade.score) {
+                Some(Some(score)) => Regraded::Score(score),
+                Some(None) if response.target.is_some() => Regraded::Undecided,
+                _ => Regraded::Unread,
+            };
+            expected.push(Expected { metric: metric.clone(), score });
         }
         expected
     }

@@ -3,7 +3,7 @@
 use super::emitter::RunEmitter;
 use super::files::{self, Files};
 use super::read::Scrubbed;
-use super::values::members;
+use super::values::{members, moment};
 use super::{HarnessRun, trajectory};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Evaluator, Model, Runtime, Template};
@@ -43,6 +43,8 @@ struct Trial {
     trial_name: String,
     source: Option<String>,
     task_checksum: Option<String>,
+    #[serde(default)]
+    started_at: Value,
     #[serde(default)]
     config: Value,
     #[serde(default)]
@@ -202,6 +204,7 @@ impl Share {
 
 impl Trial {
     fn describe(&self, manifest: &mut Manifest) {
+        manifest.started = moment(&self.started_at);
         let settings = &mut manifest.settings;
         let model = self.agent_info["model_info"]["name"].as_str().or(self.config["agent"]["model_name"].as_str());
         settings.set_or_unobservable(Model, "id", model);

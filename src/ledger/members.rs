@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 
 impl Ledger {
     /// The legal holds in force. None stands for the whole ledger.
-    pub(crate) fn holds(&self) -> Result<BTreeSet<Option<RunId>>> {
-        Ok(self.authority().holds().clone())
+    pub(crate) fn holds(&self) -> BTreeSet<Option<RunId>> {
+        self.authority().holds().clone()
     }
 
     /// What a hold is on, in words.
@@ -99,7 +99,7 @@ impl Writer {
 
     pub(crate) fn hold(&mut self, run: Option<RunId>, held: bool, reason: &str) -> Result<u64> {
         self.require_role_for(Kind::HOLD)?;
-        let holds = self.ledger.holds()?;
+        let holds = self.ledger.holds();
         if !held && !holds.contains(&run) {
             return Err(Error::input(format!(
                 "there is no hold on {} itself, so none was lifted",

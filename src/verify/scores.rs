@@ -2,7 +2,7 @@
 
 use super::claims::Checklist;
 use super::{BundledRun, ClaimCode, RunOverview, WarningCode};
-use crate::audit::{self, Check, Code, Finding, Score, Severity};
+use crate::audit::{self, Check, Code, Finding, Score};
 use crate::error::{Error, Result};
 use crate::evidence::{Absence, FrozenRun, GradeCounts, GradeState, GraderOrigin, KeepText, Run};
 use crate::words::{count, number, some_of};
@@ -146,7 +146,7 @@ fn note_findings(run: &Run, check: &Check, frozen: &FrozenRun, is_scores_only: b
     }
     // With records withheld or erased, the one who froze the run saw more of it than can be seen here.
     if !absences.is_empty() || !run.absent_cases.is_empty() {
-        let told: BTreeSet<_> = findings().map(as_frozen).collect();
+        let told: BTreeSet<_> = findings().map(Finding::as_frozen).collect();
         for failure in frozen.failures.iter().filter(|failure| !told.contains(*failure)) {
             checklist.warn(WarningCode::FrozenWithFault, format!("when {name} was frozen, its check found: {failure}"));
         }
@@ -154,13 +154,5 @@ fn note_findings(run: &Run, check: &Check, frozen: &FrozenRun, is_scores_only: b
     if frozen.identity != check.identity && check.cases.erased == 0 {
         let message = format!("{name} was frozen under another identity than these records give");
         checklist.warn(WarningCode::IdentityDiffers, message);
-    }
-}
-
-/// A finding as a baseline's record writes it down.
-pub fn as_frozen(finding: &Finding) -> String {
-    match finding.severity {
-        Severity::Fault => format!("{}: {}", finding.class.name(), finding.message),
-        Severity::Warning => format!("warning: {}", finding.message),
     }
 }

@@ -4,7 +4,7 @@ pub use crate::evidence::{Baseline, FrozenRun};
 pub use crate::proof::RunId;
 
 use super::Workspace;
-use crate::audit::{self, Code};
+use crate::audit::{self, Code, Finding};
 use crate::error::{Error, Result};
 use crate::evidence::{Disposition, KeepText};
 use crate::ledger::{PolicyChoice, TrustedLedger};
@@ -86,13 +86,10 @@ fn frozen_run(ledger: &TrustedLedger, id: RunId, options: &FreezeOptions) -> Res
     let stored = ledger.run(id)?.ok_or_else(|| Error::input("only a run in this ledger can be frozen"))?;
     let run = crate::grade::load(&stored, KeepText::Nothing)?;
     let check = audit::vet_baseline(&run, options.disposition, &options.caveats)?;
-    let mut failures = Vec::new();
-    for fault in &check.findings {
-        failures.push(format!("{}: {}", fault.class.name(), fault.message));
-    }
+    let mut failures: Vec<_> = check.findings.iter().map(Finding::as_frozen).collect();
     for warning in &check.suspicions {
         if matches!(warning.code, Code::GradesEdited | Code::UnevenWeights) {
-            failures.push(format!("warning: {}", warning.message));
+            failures.push(warning.as_frozen());
         }
     }
     Ok(FrozenRun { id, name: run.name, identity: check.identity, failures })

@@ -34,7 +34,7 @@ impl Workspace {
         let mut still_held = Vec::new();
         if options.lift {
             let ledger = writer.ledger();
-            for held in ledger.holds()? {
+            for held in ledger.holds() {
                 if run.is_none() || held.is_none() {
                     still_held.push(ledger.name_of_held(held)?);
                 }

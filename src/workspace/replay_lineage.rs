@@ -1,6 +1,7 @@
 //! A run that repeats another: how it is linked to its parent, read back, and compared with it.
 
 use super::Workspace;
+use super::diagnose::DiagnosisRecord;
 use super::resolve::{self, Place, Resolved};
 use crate::audit::{self, DiagnoseOptions, Diagnosis};
 use crate::error::{Error, Result};
@@ -27,13 +28,6 @@ struct Reopened {
     workspace: Workspace,
     id: RunId,
     name: String,
-}
-
-/// The body of a diagnosis record.
-#[derive(serde::Serialize)]
-struct DiagnosisRecord {
-    runs: [RunId; 2],
-    diagnosis: Diagnosis,
 }
 
 impl Parent {

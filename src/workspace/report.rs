@@ -9,7 +9,6 @@ use crate::publish::Subject;
 use std::path::PathBuf;
 
 pub use crate::audit::Check;
-pub use crate::evidence::GradeCounts;
 pub use crate::publish::{LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent};
 
 /// What a report says beside the run's own evidence, and where its page goes.

@@ -13,8 +13,8 @@ use serde::Serialize;
 
 pub use crate::audit::{Coverage, Labels, Score};
 pub use crate::evidence::{
-    Aggregation, Baseline, Digest, Disposition, FrozenRun, Identity, IdentityPart, Manifest, Metric, Plan, Reducer,
-    RunHeader, RunOrigin, Setting, SettingMap, Settings, Suite, SuiteRule, TaskSpec,
+    Aggregation, Baseline, FrozenRun, Identity, IdentityPart, Manifest, Metric, Plan, Reducer, RunHeader, RunOrigin,
+    SettingMap, Settings, Suite, SuiteRule, TaskSpec,
 };
 pub use crate::proof::RunId;
 

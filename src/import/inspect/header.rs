@@ -4,8 +4,7 @@ use super::sample::Context;
 use crate::evidence::{Aggregation, Defect, Fields, Headline, Metric, Reducer, Summary, error_class, json};
 use crate::import::values::items;
 use indexmap::IndexMap;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Deserialize)]
@@ -45,7 +44,6 @@ pub struct Scores {
     #[serde(default)]
     pub params: Value,
     /// The first metric of a scorer is its headline, so the order matters.
-    #[serde(deserialize_with = "in_file_order")]
     pub metrics: IndexMap<String, Value>,
 }
 
@@ -175,24 +173,4 @@ fn reducer(name: &str) -> Option<Reducer> {
         "max" => Some(Reducer::Max),
         _ => count("at_least_").map(Reducer::AtLeast).or(count("pass_at_").map(Reducer::PassAt)),
     }
-}
-
-fn in_file_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IndexMap<String, Value>, D::Error> {
-    struct Members;
-    impl<'de> Visitor<'de> for Members {
-        type Value = IndexMap<String, Value>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("an object of metrics")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            let mut members = IndexMap::new();
-            while let Some((name, value)) = map.next_entry()? {
-                members.insert(name, value);
-            }
-            Ok(members)
-        }
-    }
-    deserializer.deserialize_map(Members)
 }

@@ -3,7 +3,7 @@
 use super::header::Header;
 use crate::evidence::Layer::{self, Decoding, Evaluator, Messages, Model, Runtime, Task, Template};
 use crate::evidence::{Manifest, Metric, Setting, Settings, TaskSpec};
-use crate::import::values::{items, members};
+use crate::import::values::{items, members, moment};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,6 +42,7 @@ pub fn manifest(headers: &[&Header]) -> Manifest {
             manifest.plan.set_size(&header.eval.task, cases);
         }
     }
+    manifest.started = headers.iter().filter_map(|header| moment(header.get("created"))).min();
     manifest.absent_is_default = Layer::ALL.into();
     manifest.sometimes_recorded = ["evaluator.aggregates".into()].into();
     manifest.stand_ins =

@@ -3,7 +3,7 @@
 use super::header::{Header, scores};
 use super::settings::{SOURCE_KEYS, WORDING_KEYS};
 use crate::evidence::{Layer, Manifest, Suite, SuiteRule, TaskSpec};
-use crate::import::values::one_or_many;
+use crate::import::values::{moment, one_or_many};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -41,6 +41,7 @@ pub fn of(headers: &[&Header]) -> Manifest {
         }
         add_groups(&mut manifest, header);
     }
+    manifest.started = headers.iter().filter_map(|header| moment(header.get("date"))).min();
     // 0.3 records no task configuration, so little that is absent can be taken for a default.
     manifest.absent_is_default = if headers.iter().any(|header| header.configs.is_empty()) {
         [Layer::Model, Layer::Runtime].into()

@@ -12,6 +12,7 @@ use crate::evidence::Layer::{Decoding, Model, Runtime, Task};
 use crate::evidence::{
     Defect, Detail, Digest, Fields, Grade, Manifest, Metric, Response, Setting, Sink, Summary, Usage,
 };
+use crate::import::values::moment;
 use crate::privacy::Scope;
 use crate::words::count;
 use serde::Deserialize;
@@ -28,6 +29,8 @@ struct Header {
     dataset: Dataset,
     #[serde(default)]
     config: Fields,
+    #[serde(default)]
+    started_at: serde_json::Value,
 }
 
 #[derive(Deserialize, Default, Clone)]
@@ -99,9 +102,10 @@ fn emit(folder: &Path, want: Detail, sink: &mut Sink) -> Result<()> {
     let mut task = "tasks".to_owned();
     let mut emitter = if header_path.is_file() {
         let raw = Scrubbed::file(&header_path, Scope::Settings)?;
-        let Header { model, dataset, config } = raw.parse().at(header_path.display())?;
+        let Header { model, dataset, config, started_at } = raw.parse().at(header_path.display())?;
         task.clone_from(&dataset.name);
-        RunEmitter::open(manifest(&model, &dataset, &config), &[&raw], want, sink)
+        let manifest = Manifest { started: moment(&started_at), ..manifest(&model, &dataset, &config) };
+        RunEmitter::open(manifest, &[&raw], want, sink)
     } else {
         summary.unfinished = Some("it has no run.json, as after a failed request".into());
         RunEmitter::open(bare_manifest(), &[], want, sink)

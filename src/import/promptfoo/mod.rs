@@ -7,7 +7,7 @@ use super::HarnessRun;
 use super::emitter::RunEmitter;
 use super::files::{File, Files};
 use super::read::{Batch, Scrubbed};
-use super::values::one_or_many;
+use super::values::{moment, one_or_many};
 use super::walk::{self, Walk};
 use crate::error::{At, Result};
 use crate::evidence::Layer::{Decoding, Evaluator, Messages, Model, Runtime};
@@ -224,6 +224,7 @@ impl Survey {
     fn manifest(&self, column: &Column) -> Manifest {
         let mut manifest =
             Manifest { format: "promptfoo".into(), metrics: vec![Metric::named("pass")], ..Manifest::default() };
+        manifest.started = moment(&self.header.get("results").unwrap_or(&self.header)["timestamp"]);
         let settings = &mut manifest.settings;
         let config = &self.header["config"];
         let provider = &column.system.provider;

@@ -87,6 +87,19 @@ fn it_begins_with_what_was_run_and_names_every_author() {
 }
 
 #[test]
+fn the_date_of_an_imported_run_is_the_one_in_its_log() {
+    for (log, started) in [
+        ("inspect/json", "2027-01-02T13:08:54Z"),
+        ("lm-eval/base", "2027-01-02T12:47:57Z"),
+        ("promptfoo/base", "2027-01-02T12:56:13.457Z"),
+    ] {
+        let owner = User::new();
+        owner.ok(&["import", &fixture(log), "--name", "r"]);
+        assert_eq!(verified(&owner, "r", "--scores-only").json()["runs"][0]["started"], started, "{log}");
+    }
+}
+
+#[test]
 fn a_sound_bundle_has_limits_and_no_warning() {
     let owner = User::new();
     owner.append(&graded_run("r", "1101", |_| {}));
