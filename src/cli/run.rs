@@ -1,8 +1,7 @@
 use super::Exit;
 use super::context::{Context, PolicyArguments};
 use super::replay::{Sending, print_unless_dry, tell};
-use crate::audit::Outcome;
-use crate::error::{Fault, Result};
+use crate::error::Result;
 use crate::workspace::{Answerer, DryRunOr, RunOptions};
 use std::path::PathBuf;
 

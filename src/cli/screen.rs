@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::privacy::scrub_str;
-pub use crate::words::{clip, interval, number, plain, signed};
+pub use crate::words::{clip, plain};
 use anstyle::{AnsiColor, Style};
 use std::io::Write as _;
 use textwrap::core::display_width;

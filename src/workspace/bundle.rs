@@ -5,10 +5,9 @@ use super::verify::read_roots;
 use crate::error::Result;
 use crate::ledger::Draft;
 use crate::proof::Kind;
+use crate::publish::Bundled;
 use crate::publish::{BundleRequest, Disclosure, anchor, write_bundle};
 use std::path::Path;
-
-pub use crate::publish::Bundled;
 
 /// What a bundle is to hold.
 #[derive(Debug, Clone, Default)]

@@ -1,15 +1,8 @@
 //! Checks one run on its own.
 
-pub use crate::audit::stats::Interval;
-pub use crate::audit::{
-    Check, Code, Coverage, Field, FieldState, Labels, Outcome, Score, Segment, Sent, Severity, Weights, WhichRun,
-};
-pub use crate::evidence::{
-    AuditLabel, CaseRef, Digest, Disposition, GradeCounts, GraderOrigin, Identity, IdentityPart, Setting,
-};
-
 use super::Workspace;
 use crate::audit;
+use crate::audit::Check;
 use crate::error::Result;
 use crate::evidence::KeepText;
 

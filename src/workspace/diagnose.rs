@@ -1,15 +1,11 @@
 //! Says why two runs differ, and keeps the answer in the ledger if asked.
 
-pub use crate::audit::{
-    Attribution, Change, Comparison, Example, LayerReport, LayerStatus, Noise, PairCounts, Paired, Side, Unpaired,
-};
-pub use crate::ledger::{AppendSummary, PolicyChoice};
-
 use super::resolve::{self, Place, Resolved};
 use super::{Session, Workspace};
 use crate::audit::{self, DiagnoseOptions, Diagnosis, Verdict};
 use crate::error::Result;
 use crate::evidence::{Disposition, KeepText, Layer, Run};
+use crate::ledger::{AppendSummary, PolicyChoice};
 use crate::proof::{Kind, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -3,11 +3,10 @@
 use super::{Session, Workspace};
 use crate::error::{Error, Result};
 use crate::evidence::{CaseRef, KeepText, Run};
+use crate::ledger::Erased;
 use crate::ledger::{Selection, StoredRun};
 use schemars::JsonSchema;
 use serde::Serialize;
-
-pub use crate::ledger::Erased;
 
 const EXPIRED_REASON: &str = "the retention period ended";
 

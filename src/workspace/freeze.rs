@@ -1,15 +1,14 @@
 //! Names closed runs as a baseline, and decides when one may be signed as usable.
 
-pub use crate::evidence::{Baseline, FrozenRun};
-pub use crate::proof::RunId;
-
 use super::Workspace;
 use crate::audit::{self, Code, Finding};
 use crate::error::{Error, Result};
+use crate::evidence::{Baseline, FrozenRun};
 use crate::evidence::{Disposition, KeepText};
 use crate::ledger::{PolicyChoice, TrustedLedger};
 use crate::privacy::scrub_str;
 use crate::proof::Kind;
+use crate::proof::RunId;
 use schemars::JsonSchema;
 use serde::Serialize;
 

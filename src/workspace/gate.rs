@@ -3,16 +3,15 @@
 mod history;
 mod records;
 
-pub use crate::audit::{BaselineRule, Decision, GatedTask, Limit, RuleCheck, Rules, TaskRule, Tasks};
-pub use crate::evidence::{Suite, SuiteRule};
-pub use crate::ledger::Doubt;
 pub use history::{EarlierDecision, GateHistory, RivalRules};
 
 use super::resolve::{self, Resolved};
 use super::{Session, Workspace};
 use crate::audit::{self, Outcome, Reference};
+use crate::audit::{Decision, RuleCheck, Rules};
 use crate::error::Result;
 use crate::evidence::{Absence, KeepText, Layer, Run};
+use crate::ledger::Doubt;
 use crate::ledger::{Key, PolicyChoice, TrustedLedger};
 use crate::proof::{Kind, RunId};
 use records::{DecisionRecord, RulesRecord};

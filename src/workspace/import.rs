@@ -4,14 +4,13 @@ use super::Workspace;
 use super::resolve::{import_files, split_selector};
 use crate::error::{Error, Result};
 use crate::import::{self, HarnessRun};
+use crate::ledger::{AppendSummary, PolicyChoice};
 use crate::ledger::{Ledger, Writer};
 use crate::words::{count, some_of};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::Path;
-
-pub use crate::ledger::{AppendSummary, PolicyChoice};
 
 /// How to import.
 #[derive(Debug, Clone, Default)]

@@ -10,10 +10,9 @@ use crate::ledger::{Ledger, PolicyChoice};
 use crate::progress;
 use crate::proof::{Kind, RunId};
 use crate::replay::{Contender, Isolator, RequestPlan};
+use crate::replay::{Effect, Isolation};
 use crate::words::quoted;
 use serde::Serialize;
-
-pub use crate::replay::{Effect, Isolation};
 
 /// How to isolate the changes between two runs.
 #[derive(Debug, Clone, Default)]

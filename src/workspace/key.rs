@@ -4,13 +4,12 @@ use super::{Notice, Session, Workspace};
 use crate::error::{At, Error, Result};
 use crate::import::read_text;
 use crate::ledger::Writer;
+use crate::proof::Role;
 use crate::proof::{PublicKey, Signer};
 use crate::store::write_private;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
-
-pub use crate::proof::Role;
 
 /// Which of this machine's public keys to give, and how it is written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -4,14 +4,13 @@ use super::Workspace;
 use crate::error::{Error, Result};
 use crate::evidence::{Absence, Digest};
 use crate::ledger::{Key, Ledger};
+use crate::proof::Kind;
 use crate::proof::{Entry, Member, RunId};
 use crate::verify::content_as_json;
 use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-
-pub use crate::proof::Kind;
 
 /// Which records to list. A record must pass every filter that is set.
 #[derive(Debug, Clone, Default)]

@@ -31,11 +31,11 @@ mod session;
 mod show;
 mod show_case;
 mod trust;
+mod types;
 mod verify;
 
 pub use append::*;
 pub use bundle::*;
-pub use check::*;
 pub use diagnose::*;
 pub use erase::*;
 pub use export::*;
@@ -61,6 +61,7 @@ pub(crate) use session::Session;
 pub use show::*;
 pub use show_case::*;
 pub use trust::*;
+pub use types::*;
 pub use verify::*;
 
 use crate::error::Result;

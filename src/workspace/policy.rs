@@ -4,12 +4,11 @@ use super::Workspace;
 use crate::error::{At, Error, Result};
 use crate::import::read_text;
 use crate::ledger::PolicyChoice;
+use crate::privacy::Policy;
 use crate::privacy::SHIPPED;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::Path;
-
-pub use crate::privacy::{Policy, Rule as PolicyRule};
 
 /// The policies that are built in.
 #[derive(Debug, Serialize, JsonSchema)]

@@ -5,13 +5,12 @@ use super::{Repeated, Workspace};
 use crate::audit::Code;
 use crate::error::{Error, Result};
 use crate::evidence::{Absence, KeepText, Layer, Run, RunOrigin};
+use crate::grade::GraderKind;
 use crate::grade::{Grader, GraderSet, Regrade};
 use crate::ledger::{Naming, PolicyChoice};
 use crate::proof::RunId;
 use crate::replay::Regraded;
 use crate::words::quoted;
-
-pub use crate::grade::GraderKind;
 
 /// How to grade a run again. With no grader named or implied, the run's own are used.
 #[derive(Debug, Clone, Default)]

@@ -4,6 +4,7 @@ use super::replay_lineage::{Parent, diagnose_child};
 use super::replay_sending::execute;
 use super::resolve::Resolved;
 use super::{Cost, DryRunOr, SendNotice, SendOptions, Skipped, Workspace};
+use crate::audit::SameDistribution;
 use crate::audit::{self, Diagnosis};
 use crate::error::{Error, Result};
 use crate::evidence::{KeepText, Run, RunOrigin};
@@ -15,8 +16,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-
-pub use crate::audit::SameDistribution;
 
 /// How to replay a run.
 #[derive(Debug, Clone, Default)]

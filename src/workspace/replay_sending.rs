@@ -3,15 +3,13 @@
 use crate::error::Result;
 use crate::ledger::Appender;
 use crate::progress;
+use crate::replay::Skipped;
 use crate::replay::{Destination, Execution, MadeRun, RequestPlan};
 use crate::wire::{Client, Upstream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
-
-pub use crate::evidence::CaseRef;
-pub use crate::replay::Skipped;
 
 /// How to reach a model. None of it ever comes from a recorded run.
 #[derive(Debug, Clone)]

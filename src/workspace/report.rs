@@ -6,10 +6,8 @@ use super::resolve::{Place, Resolved};
 use crate::error::{At, Result};
 use crate::evidence::KeepText;
 use crate::publish::Subject;
+use crate::publish::{Report, RunReport};
 use std::path::PathBuf;
-
-pub use crate::audit::Check;
-pub use crate::publish::{LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent};
 
 /// What a report says beside the run's own evidence, and where its page goes.
 #[derive(Debug, Clone, Default)]

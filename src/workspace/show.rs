@@ -3,20 +3,16 @@
 use super::Workspace;
 use super::resolve::{Place, Resolved};
 use crate::audit::{self, Code};
+use crate::audit::{Coverage, Labels, Score};
 use crate::error::Result;
 use crate::evidence::KeepText;
+use crate::evidence::{Baseline, Identity, Manifest, RunHeader};
 use crate::ledger::StoredRun;
+use crate::proof::RunId;
 use crate::proof::{Authority, Entry};
 use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
-
-pub use crate::audit::{Coverage, Labels, Score};
-pub use crate::evidence::{
-    Aggregation, Baseline, FrozenRun, Identity, IdentityPart, Manifest, Metric, Plan, Reducer, RunHeader, RunOrigin,
-    SettingMap, Settings, Suite, SuiteRule, TaskSpec,
-};
-pub use crate::proof::RunId;
 
 /// A run: where it came from, its settings and its scores.
 #[derive(Debug, Serialize, JsonSchema)]

@@ -4,16 +4,13 @@ use super::Workspace;
 use super::cases::read_subjects;
 use super::resolve::Resolved;
 use crate::error::Result;
+use crate::evidence::{Absence, Call, Grade, Label, Response};
 use crate::evidence::{Detail, Event, Item, KeepText};
 use crate::ledger::StoredRun;
 use crate::verify::Record;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::HashSet;
-
-pub use crate::evidence::{
-    Absence, AuditLabel, Body, Call, Ending, Grade, Judgment, Label, Message, Response, Status, Usage,
-};
 
 /// How to find a case, and how much of it to read.
 #[derive(Debug, Clone, Default)]

@@ -2,13 +2,12 @@
 
 use super::Workspace;
 use crate::error::Result;
+use crate::ledger::Mirrored;
 use crate::store::Location;
 use crate::verify::Trust;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::Path;
-
-pub use crate::ledger::Mirrored;
 
 /// What to change about this machine's trust.
 #[derive(Debug, Clone)]
