@@ -139,7 +139,7 @@ pub fn gate(run: &Run, rules: &Rules, baseline: Option<&Reference>) -> Result<De
     for (name, rule) in named {
         tasks.push(gate.task(run.manifest.task_named(name), rule)?);
     }
-    gate.judge_run(&tasks);
+    gate.judge_run(&tasks)?;
     let score = gate.average(&tasks)?;
     if let Some(baseline) = baseline {
         gate.compare_with(baseline, &mut tasks)?;

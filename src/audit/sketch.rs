@@ -177,13 +177,13 @@ impl Sketch {
             let case_number = case.clone().map(|case| *numbers.entry(case).or_insert(next_number));
             let is_among = |cases: &[String]| case.as_ref().is_some_and(|case| cases.contains(case));
             let events = match event {
-                _ if is_among(&lost.whole) => vec![Event::Absent(why)],
+                _ if is_among(&lost.whole) => vec![Event::Absent { why, is_outcome: false }],
                 Event::Response(response) if is_among(&lost.text) && response.is_notable() => {
-                    vec![Event::Absent(why), Event::Response(Box::new(response.bare()))]
+                    vec![Event::Absent { why, is_outcome: false }, Event::Response(Box::new(response.bare()))]
                 }
-                Event::Response(_) if is_among(&lost.text) => vec![Event::Absent(why)],
-                Event::Grade(_) if is_among(&lost.grades) => vec![Event::Absent(why)],
-                Event::Summary(_) if lost.summary => vec![Event::Absent(why)],
+                Event::Response(_) if is_among(&lost.text) => vec![Event::Absent { why, is_outcome: false }],
+                Event::Grade(_) if is_among(&lost.grades) => vec![Event::Absent { why, is_outcome: false }],
+                Event::Summary(_) if lost.summary => vec![Event::Absent { why, is_outcome: false }],
                 Event::Manifest(mut manifest) if lost.wording => {
                     manifest.conceal(|| [0; 16]);
                     vec![Event::Manifest(manifest)]

@@ -30,7 +30,11 @@ pub enum Event {
     Sources(Vec<super::Digest>),
     /// Text that was recorded and that this reader cannot have.
     #[serde(skip)]
-    Absent(Absence),
+    Absent {
+        why: Absence,
+        /// It is the record that tells readers without the text that a trial failed, was cut short or was cached.
+        is_outcome: bool,
+    },
 }
 
 /// A piece of a harness's file, as received.

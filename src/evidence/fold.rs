@@ -59,6 +59,7 @@ pub(super) struct Fold<'a> {
     stored_profile: Option<Profile>,
     /// By the ledger's number for the case.
     absent: HashMap<u64, Absence>,
+    absent_outcomes: HashSet<u64>,
     labels: Vec<Label>,
     names: Names,
     text_bytes_left: usize,
@@ -119,6 +120,7 @@ impl<'a> Fold<'a> {
             profiler: Profiler::default(),
             stored_profile: None,
             absent: HashMap::new(),
+            absent_outcomes: HashSet::new(),
             labels: Vec::new(),
             names: Names::default(),
             text_bytes_left: keep.bytes(),
@@ -172,8 +174,11 @@ impl<'a> Fold<'a> {
                 ours.unfinished = ours.unfinished.take().or(summary.unfinished);
             }
             Event::Profile(profile) => self.stored_profile = Some(profile),
-            Event::Absent(why) => {
+            Event::Absent { why, is_outcome } => {
                 if let Some(number) = item.case_number {
+                    if is_outcome {
+                        self.absent_outcomes.insert(number);
+                    }
                     self.absent.insert(number, why);
                 } else {
                     self.run.absent_header = Some(why);
@@ -316,6 +321,7 @@ impl<'a> Fold<'a> {
         let mut finished = Vec::with_capacity(cases.list.len());
         for OpenCase { mut case, number, mut expected } in cases.list {
             case.absence = number.and_then(|number| self.absent.remove(&number));
+            self.run.hides_outcomes |= number.is_some_and(|number| self.absent_outcomes.contains(&number));
             expected.sort_by_key(|(trial, _)| *trial);
             for trial in &mut case.trials {
                 let own = &expected[expected.partition_point(|(number, _)| *number < trial.number)..];

@@ -25,6 +25,8 @@ pub struct Run {
     pub(crate) absent_cases: BTreeMap<Absence, u64>,
     /// Why the manifest or the scores cannot be read.
     pub(crate) absent_header: Option<Absence>,
+    /// Some case shows its grades and not how its trials ended, so errors or cached answers may pass for plain ones.
+    pub(crate) hides_outcomes: bool,
     /// How many events had a secret or a masked value removed.
     pub(crate) redacted: u64,
     /// The case of each result that was recorded again and otherwise. The earlier result stands.

@@ -175,7 +175,7 @@ impl OpenRun {
             Event::Call(_) => vec![(Kind::CALL, whole())],
             Event::Raw(raw) if raw.case.is_some() => vec![(Kind::RAW, Cow::from(&raw.bytes))],
             Event::Raw(raw) => vec![(Kind::HEADER, Cow::from(&raw.bytes))],
-            Event::Close | Event::Profile(_) | Event::Absent(_) => Vec::new(),
+            Event::Close | Event::Profile(_) | Event::Absent { .. } => Vec::new(),
         }
     }
 

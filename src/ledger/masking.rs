@@ -33,7 +33,7 @@ fn case_of(item: &Item) -> Option<CaseRef> {
 /// The event as a tree, or None if it holds no text. One that cannot be parsed is refused, never stored unmasked.
 fn maskable(item: &Item) -> Result<Option<Value>> {
     Ok(Some(match (&item.event, &item.line) {
-        (Event::Close | Event::Profile(_) | Event::Absent(_) | Event::Summary(_) | Event::Sources(_), _) => {
+        (Event::Close | Event::Profile(_) | Event::Absent { .. } | Event::Summary(_) | Event::Sources(_), _) => {
             return Ok(None);
         }
         (Event::Raw(raw), _) => json::value(&raw.bytes).unwrap_or_else(|_| String::from_utf8_lossy(&raw.bytes).into()),

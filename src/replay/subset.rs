@@ -38,7 +38,7 @@ impl Subset {
                 summary.scores.clear();
                 true
             }
-            Event::Profile(_) | Event::Absent(_) => false,
+            Event::Profile(_) | Event::Absent { .. } => false,
             event => event.case().is_none_or(|(task, case)| self.cases.contains(&CaseRef::new(task, case))),
         }
     }

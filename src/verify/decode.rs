@@ -138,7 +138,8 @@ fn parse(record: &Record, detail: Detail) -> Result<Option<Item>> {
         if !matches!(kind, Kind::RESPONSE | Kind::OUTCOME | Kind::GRADE | Kind::MANIFEST | Kind::SUMMARY) {
             return Ok(None);
         }
-        return Ok(item(Event::Absent(record.body.clone().err().unwrap_or(Absence::Withheld)), None));
+        let why = record.body.clone().err().unwrap_or(Absence::Withheld);
+        return Ok(item(Event::Absent { why, is_outcome: kind == Kind::OUTCOME }, None));
     };
     let event = match kind {
         Kind::CLOSE => return Ok(item(Event::Close, None)),

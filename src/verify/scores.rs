@@ -135,7 +135,8 @@ fn why_unchecked(run: &Run) -> String {
 fn note_findings(run: &Run, check: &Check, frozen: &FrozenRun, is_scores_only: bool, checklist: &mut Checklist) {
     let name = &run.name;
     let absences: BTreeSet<_> = run.all_cases().filter_map(|(_, case)| case.absence).collect();
-    let is_withheld_by_design = is_scores_only && run.absent_cases.is_empty() && !absences.contains(&Absence::Erased);
+    let is_withheld_by_design =
+        is_scores_only && run.absent_cases.is_empty() && !run.hides_outcomes && !absences.contains(&Absence::Erased);
     let findings = || check.findings.iter().chain(&check.suspicions);
     for finding in findings() {
         // Both of these are told among the claims.

@@ -64,7 +64,7 @@ impl Workspace {
         source.stream(Detail::WithCalls, &mut |items| {
             for item in items {
                 match item.event {
-                    Event::Absent(_) => absent += 1,
+                    Event::Absent { .. } => absent += 1,
                     Event::Raw(_) | Event::Profile(_) | Event::Sources(_) => {}
                     _ => each(&named_line(item, source.name())?)?,
                 }

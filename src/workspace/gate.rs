@@ -10,15 +10,13 @@ use super::{Session, Workspace};
 use crate::audit::{self, Outcome, Reference};
 use crate::audit::{Decision, RuleCheck, Rules};
 use crate::error::Result;
-use crate::evidence::{Absence, KeepText, Layer, Run};
+use crate::evidence::{KeepText, Layer, Run};
 use crate::ledger::Doubt;
-use crate::ledger::{Key, PolicyChoice, TrustedLedger};
+use crate::ledger::{PolicyChoice, TrustedLedger};
 use crate::proof::{Kind, RunId};
 use records::{DecisionRecord, RulesRecord};
 use schemars::JsonSchema;
 use serde::Serialize;
-
-const LOCKED_OUTCOMES: &str = "the records of how its trials ended are locked, and may hide errors or cached answers";
 
 /// What a gate demands.
 #[derive(Debug, Clone, Default)]
@@ -139,39 +137,15 @@ fn decide(
     baseline: Option<&Resolved>,
     rules: &Rules,
 ) -> Result<(Run, Decision)> {
-    let (run, mut decision) = match baseline {
-        Some(baseline) => {
-            let [run, reference] = resolve::load_both([resolved, baseline], KeepText::Nothing)?;
-            let mut objections = baseline.objections(session)?;
-            if has_locked_outcomes(baseline, &reference)? {
-                objections.push(LOCKED_OUTCOMES.into());
-            }
-            let decision = audit::gate(&run, rules, Some(&Reference { run: &reference, objections }))?;
-            (run, decision)
-        }
-        None => {
-            let run = resolved.load(KeepText::Nothing)?;
-            let decision = audit::gate(&run, rules, None)?;
-            (run, decision)
-        }
+    let Some(baseline) = baseline else {
+        let run = resolved.load(KeepText::Nothing)?;
+        let decision = audit::gate(&run, rules, None)?;
+        return Ok((run, decision));
     };
-    if has_locked_outcomes(resolved, &run)? {
-        decision.checks.push(RuleCheck::new("run", Outcome::Inconclusive, LOCKED_OUTCOMES));
-        decision.decision = decision.decision.max(Outcome::Inconclusive);
-    }
+    let [run, reference] = resolve::load_both([resolved, baseline], KeepText::Nothing)?;
+    let objections = baseline.objections(session)?;
+    let decision = audit::gate(&run, rules, Some(&Reference { run: &reference, objections }))?;
     Ok((run, decision))
-}
-
-/// A response that cannot be read, and has no outcome beside it, is taken to have ended plainly.
-/// That is unsafe under a policy that encrypts the outcomes too.
-fn has_locked_outcomes(resolved: &Resolved, run: &Run) -> Result<bool> {
-    let Some(stored) = resolved.stored() else { return Ok(false) };
-    let lacks_text = run.all_cases().any(|(_, case)| case.absence.is_some());
-    if !lacks_text || !stored.ledger.policy(stored.policy_index()?)?.rule(Kind::OUTCOME).encrypt {
-        return Ok(false);
-    }
-    let outcomes = stored.ledger.records(Key::Run(stored.id), &|entry| entry.kind == Kind::OUTCOME)?;
-    Ok(outcomes.iter().any(|record| record.body == Err(Absence::Locked)))
 }
 
 fn add_history_of_files(session: &Session, resolved: &Resolved, run: &Run, gated: &mut Gated) -> Result<()> {

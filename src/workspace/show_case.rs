@@ -119,7 +119,7 @@ impl ShownCase {
             }
         }
         for item in items {
-            if let Event::Absent(why) = item.event {
+            if let Event::Absent { why, .. } = item.event {
                 self.absent = Some(why);
             }
             self.add(item);

@@ -16,6 +16,9 @@ impl Gate<'_> {
         let tally = Tally::of(baseline.run);
         let facts = PairFacts::of([baseline.run, self.run], [&tally, self.tally], &DiagnoseOptions::default());
         let mut problems: Vec<_> = baseline.objections.iter().map(|why| (Outcome::Inconclusive, why.clone())).collect();
+        if baseline.run.hides_outcomes {
+            problems.push((Outcome::Inconclusive, format!("in the baseline, {}", super::soundness::HIDDEN_OUTCOMES)));
+        }
         let varying = self.rules.baseline.as_ref().map_or(&[][..], |rule| &rule.varying);
         let reasons = facts.why_incomparable(varying);
         if !reasons.is_empty() {

@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::evidence::{Case, GraderOrigin, Run};
 use crate::words::count;
 
+pub(super) const HIDDEN_OUTCOMES: &str =
+    "the records of how its trials ended cannot be read, and may hide errors or cached answers";
+
 /// A check that did not pass, and why.
 pub(super) type Problem = (Outcome, String);
 
@@ -58,7 +61,7 @@ impl Gate<'_> {
     }
 
     /// What is wrong with the run as a whole, and with the gated tasks on any of their metrics.
-    pub(super) fn judge_run(&mut self, tasks: &[Task]) {
+    pub(super) fn judge_run(&mut self, tasks: &[Task]) -> Result<()> {
         let run = self.run;
         if !run.is_finished() {
             self.record("run", Outcome::Fail, "the run is unfinished");
@@ -66,6 +69,9 @@ impl Gate<'_> {
         if run.manifest.test_double {
             let why = "the answers came from a test double, which cannot stand in for a live model";
             self.record("run", Outcome::Inconclusive, why);
+        }
+        if run.hides_outcomes {
+            self.record("run", Outcome::Inconclusive, HIDDEN_OUTCOMES);
         }
         if run.absent_header.is_some() && tasks.iter().any(|task| task.score.is_some()) {
             self.record("run", Outcome::Inconclusive, "its settings or its reported scores cannot be read");
@@ -76,6 +82,9 @@ impl Gate<'_> {
         for found in Facts::within(run, self.tally, |task| covered.contains(task)).apply_rules() {
             if let Some(outcome) = outcome_of(&found) {
                 self.record("run", outcome, found.message());
+            } else if found.code() == Code::SettingUnread && !self.allows_all_unchecked()? {
+                let doubt = format!("{}; {} of 100% accepts that", found.message(), Allowance::Unchecked);
+                self.record("run", Outcome::Inconclusive, doubt);
             } else if matches!(found.code(), Code::OtherModelServed | Code::SettingUnread) {
                 self.notes.push(found.message());
             }
@@ -83,6 +92,13 @@ impl Gate<'_> {
         if let Some(score) = contradicted {
             self.notes.push(format!("the run's own grader contradicts grades of {}, which is not gated", score.task));
         }
+        Ok(())
+    }
+
+    fn allows_all_unchecked(&self) -> Result<bool> {
+        let Some(limit) = &self.rules.max_unchecked else { return Ok(false) };
+        let cases = self.run.all_cases().count().max(1) as u64;
+        Ok(limit.of(cases)? >= cases)
     }
 }
 

@@ -26,7 +26,10 @@ fn the_example_ledger_verifies_and_reads() {
 
     let encrypted = ["show", "encrypted", "--task", "lab_capitals", "--case", "7"];
     user.ok(&encrypted).says("is locked");
-    user.ok(&["gate", "encrypted", "--tasks", "lab_capitals", "--min", "0.5"]);
+    // Release 0.1.0 signed no counts of grades, so without the key nobody has checked them.
+    let gate = ["gate", "encrypted", "--tasks", "lab_capitals", "--min", "0.5"];
+    user.run(&gate).exits(3).says("never checked");
+    user.ok(&[&gate[..], &["--max-unchecked", "100%"]].concat());
     let identity = std::fs::read_to_string(fixture("example-age-identity.txt")).unwrap();
     user.with("EVL_AGE_IDENTITY", &identity).ok(&encrypted).says("capital of Switzerland");
     assert_eq!(user.stored(), stored);
