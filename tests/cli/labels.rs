@@ -73,8 +73,8 @@ fn usable_is_refused_until_each_failure_is_written_down() {
     let user = User::new();
     user.ok(&["import", &fixture("inspect/server-stopped")]);
     let freeze = |more: &[&str]| user.run(&[&["freeze", "server-stopped", "--name", "v1"], more].concat());
-    freeze(&["--caveat", "a small suite"]).exits(1).says("--caveat \"execution:");
-    freeze(&["--caveat", "execution: the server stopped"]).exits(1).says("--caveat \"contract:");
+    freeze(&["--caveat", "a small suite"]).exits(1).says("--caveat \"call-failed:");
+    freeze(&["--caveat", "execution: the server stopped"]).exits(1).says("contract failure");
     freeze(&["--caveat", "execution: the server stopped", "--caveat", "contract: half is unscored"]).exits(0);
     freeze(&["--disposition", "repair"]).exits(2).says("a name never moves");
 }

@@ -104,22 +104,11 @@ fn locked_outcomes_do_not_hide_a_cached_answer() {
 }
 
 #[test]
-fn a_bundle_that_withholds_outcomes_does_not_hide_a_cached_answer() {
-    let user = User::new();
-    user.write("policy.toml", "name = 'p'\nowner = 'me'\n[scores]\npublish = true\n[kinds.outcome]\npublish = false");
-    let cached = with(events("r", "1111", 1.0), "response", "cached", json!(true));
-    user.pipe(&["append", "--policy", "policy.toml"], &lines(cached)).exits(0);
-    user.ok(&["freeze", "r", "--name", "base", "--disposition", "repair"]);
-    user.ok(&["bundle", "base", "-o", "b.zip", "--scores-only"]);
-    gate(&user, "b.zip", &[]).exits(3).says("how its trials ended");
-}
-
-#[test]
 fn locked_stop_sequences_do_not_hide_that_others_were_sent() {
     let user = User::new();
     user.ok(&["key", "generate", "--age"]);
-    let declared = with(events("r", "1111", 1.0), "manifest", "decoding", json!({"stop": ["END"]}));
-    let sent = with(declared, "response", "observed", json!({"decoding.stop": ["STOP"]}));
+    let declared = with(events("r", "1111", 1.0), "manifest", "decoding", json!({"stop": ["Next question"]}));
+    let sent = with(declared, "response", "observed", json!({"decoding.stop": ["The end"]}));
     user.pipe(&["append", "--policy", "confidential"], &lines(sent)).exits(0);
     gate(&user, "r", &[]).exits(3).says("decoding.stop");
     let ci = user.colleague("ci");

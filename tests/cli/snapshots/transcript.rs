@@ -13,6 +13,7 @@ const RANDOM: &[(&str, &str)] = &[
     (r"\b[0-9a-f]{32}\b", "[id]"),
     (r"\b[0-9a-f]{12}\b", "[short id]"),
     (r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "[time]"),
+    (r#""recorded": \d{13}"#, r#""recorded": [time]"#),
     (r"127\.0\.0\.1:\d+", "127.0.0.1:[port]"),
 ];
 
