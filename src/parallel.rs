@@ -27,3 +27,11 @@ pub fn map_mut<T: Send, U: Send>(items: &mut [T], map: impl Fn(&mut T) -> U + Sy
     }
     items.iter_mut().map(map).collect()
 }
+
+/// Does two pieces of work, side by side where there are threads.
+pub fn join<A: Send, B: Send>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
+    #[cfg(feature = "native")]
+    return rayon::join(a, b);
+    #[cfg(not(feature = "native"))]
+    (a(), b())
+}

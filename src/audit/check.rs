@@ -18,6 +18,7 @@ use super::inventory::{self, Field, Sent};
 use super::segments::{self, Segment};
 use super::tally::{Coverage, Score, Tally, has_failed};
 use crate::evidence::{Absence, AuditLabel, Defect, Disposition, GradeCounts, Identity, Run};
+use crate::parallel;
 use crate::words::count;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -80,7 +81,11 @@ pub struct Labels {
 /// Checks one run.
 pub fn check(run: &Run) -> Check {
     let tally = Tally::of(run);
-    let (findings, suspicions) = in_words(Facts::of(run, &tally).apply_rules(), &run.name, &run.name);
+    let (found, (identity, fields, sent)) = parallel::join(
+        || Facts::of(run, &tally).apply_rules(),
+        || (run.identity(), inventory::fields(run), inventory::sent(run)),
+    );
+    let (findings, suspicions) = in_words(found, &run.name, &run.name);
     let mut grades = GradeCounts::default();
     for score in tally.scores().filter(|score| !score.is_suite) {
         grades += score.grades;
@@ -96,9 +101,9 @@ pub fn check(run: &Run) -> Check {
         findings,
         suspicions,
         notes: notes(run),
-        identity: run.identity(),
-        fields: inventory::fields(run),
-        sent: inventory::sent(run),
+        identity,
+        fields,
+        sent,
         cases: tally.total(),
         grades,
         scores: tally.scores().cloned().collect(),

@@ -21,6 +21,7 @@ use super::layers::{self, LayerReport};
 use super::noise::Noise;
 use super::tally::Tally;
 use crate::evidence::{Layer, Run, Setting};
+use crate::parallel;
 use crate::words::some_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -141,7 +142,7 @@ pub struct Attribution {
 
 /// Says why `b` differs from `a`.
 pub fn diagnose(a: &Run, b: &Run, options: &DiagnoseOptions) -> Diagnosis {
-    let tallies = [Tally::of(a), Tally::of(b)];
+    let tallies: [Tally; 2] = parallel::join(|| Tally::of(a), || Tally::of(b)).into();
     let mut facts = PairFacts::of([a, b], tallies.each_ref(), options);
     let (scores, segments) = compare::scores(facts.runs, facts.tallies, &facts.pairing, options.effect);
     let mut found = facts.own_faults.clone();

@@ -8,6 +8,7 @@ use super::{
     entry_named,
 };
 use crate::error::Result;
+use crate::parallel;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -273,16 +274,19 @@ impl<'a> Fold<'a> {
     pub(super) fn finish(mut self, name: &str) -> Run {
         self.attach_labels();
         let lacks_records = !self.absent.is_empty() || self.run.absent_header.is_some();
-        for (task, cases) in std::mem::take(&mut self.tasks) {
-            self.finish_task(task, cases);
-        }
+        let profiler = std::mem::take(&mut self.profiler);
+        let finish_tasks = || {
+            for (task, cases) in std::mem::take(&mut self.tasks) {
+                self.finish_task(task, cases);
+            }
+        };
+        let ((), mut computed) = parallel::join(finish_tasks, || profiler.finish());
         let mut run = self.run;
         run.name = name.into();
         for why in self.absent.into_values() {
             *run.absent_cases.entry(why).or_default() += 1;
         }
 
-        let mut computed = self.profiler.finish();
         let has_text = computed.tasks.values().any(|task| task.cases.is_some());
         if self.regrader.is_some() {
             for (task, profile) in &mut computed.tasks {
@@ -316,6 +320,7 @@ impl<'a> Fold<'a> {
         }
         // A concealed setting may name a built-in grader.
         let may_hide_grader = self.regrader.is_some()
+            && !self.absent.is_empty()
             && self.run.manifest.declared(&task).evaluator.values().any(super::Setting::is_concealed);
         let mut checks = BTreeMap::<String, GradeCheck>::new();
         let mut finished = Vec::with_capacity(cases.list.len());

@@ -104,27 +104,16 @@ fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &Bun
         unreadable_runs: 0,
     };
 
-    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
     let mut withholder = Withholder::new(request.disclosure);
-    let mut zip = ZipWriter::new(BufWriter::new(file));
-    let mut members = vec![add(&mut zip, CHECKPOINT, ledger.checkpoint().as_str().as_bytes(), stored)?];
-    zip.start_file(RECORDS, stored.large_file(true)).map_err(Error::environment)?;
-    members.push((RECORDS, write_records(ledger, frozen, &runs, &mut withholder, &mut zip)?));
-    zip.finish().map_err(Error::environment)?.flush()?;
-
-    // The report is made from the bundle itself, so it cannot show what the bundle withholds.
-    let unsigned = Statement::new(&members, predicate.clone());
-    let bundle = Bundle::read_own(Box::new(Zip::open(file.try_clone()?)?), unsigned)?;
-    let mut subjects = Vec::new();
-    for run in bundle.runs() {
-        subjects
-            .push(Subject { run: crate::grade::load(&run, KeepText::Everything)?, provenance: Some(run.provenance) });
-    }
-    let own: Vec<_> = subjects.iter().map(|subject| &subject.run).collect();
-    let (related, mut report) = rayon::join(
-        || related_runs(ledger, &own, &runs),
-        || Report::new(&subjects, Some(baseline), Some(predicate.other_attempts), request.seed),
-    );
+    let mut members = Vec::new();
+    // Writing keeps one core busy, so the other runs are looked through meanwhile.
+    let write_and_read_back = || {
+        members = write_evidence(file, ledger, frozen, &runs, &mut withholder)?;
+        read_back(file, Statement::new(&members, predicate.clone()))
+    };
+    let (read, related) = rayon::join(write_and_read_back, || related_runs(ledger, &runs));
+    let (subjects, records) = read?;
+    let mut report = Report::new(&subjects, Some(baseline), Some(predicate.other_attempts), request.seed);
     let related = related?;
     predicate.related = Some(related.runs.clone());
     predicate.unreadable_runs = related.unreadable;
@@ -134,20 +123,52 @@ fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &Bun
     let mut zip = ZipWriter::new_append(file).map_err(Error::environment)?;
     let packed = SimpleFileOptions::default().compression_level(Some(1));
     members.push(add(&mut zip, "README.txt", HOW_TO_CHECK.as_bytes(), packed)?);
-    members.push(add(&mut zip, "report.md", report.markdown().as_bytes(), packed)?);
-    members.push(add(&mut zip, "report.html", report.html(&subjects).as_bytes(), packed)?);
-    add(&mut zip, STATEMENT, &Statement::new(&members, predicate.clone()).seal(&signer)?, stored)?;
+    let (markdown, html) = rayon::join(|| report.markdown(), || report.html(&subjects));
+    members.push(add(&mut zip, "report.md", markdown.as_bytes(), packed)?);
+    members.push(add(&mut zip, "report.html", html.as_bytes(), packed)?);
+    add(&mut zip, STATEMENT, &Statement::new(&members, predicate.clone()).seal(&signer)?, uncompressed())?;
     zip.finish().map_err(Error::environment)?.sync_all()?;
     file.rewind()?;
     Ok(Bundled {
         sha256: Digest::of_reader(file)?,
         signer: predicate.signer,
-        records: bundle.records(),
+        records,
         withheld: withholder.withheld,
         other_attempts: predicate.other_attempts,
         related: related.runs,
         unreadable_runs: related.unreadable,
     })
+}
+
+fn uncompressed() -> SimpleFileOptions {
+    SimpleFileOptions::default().compression_method(CompressionMethod::Stored)
+}
+
+/// Writes a zip of the checkpoint and the records, and returns their names and digests.
+fn write_evidence(
+    file: &File,
+    ledger: &Ledger,
+    frozen: &StoredBaseline,
+    runs: &[RunId],
+    withholder: &mut Withholder,
+) -> Result<Vec<(&'static str, Digest)>> {
+    let mut zip = ZipWriter::new(BufWriter::new(file));
+    let mut members = vec![add(&mut zip, CHECKPOINT, ledger.checkpoint().as_str().as_bytes(), uncompressed())?];
+    zip.start_file(RECORDS, uncompressed().large_file(true)).map_err(Error::environment)?;
+    members.push((RECORDS, write_records(ledger, frozen, runs, withholder, &mut zip)?));
+    zip.finish().map_err(Error::environment)?.flush()?;
+    Ok(members)
+}
+
+/// The bundle's runs and its number of records. The report is made from these, so it cannot show what is withheld.
+fn read_back(file: &File, unsigned: Statement) -> Result<(Vec<Subject>, u64)> {
+    let bundle = Bundle::read_own(Box::new(Zip::open(file.try_clone()?)?), unsigned)?;
+    let mut subjects = Vec::new();
+    for bundled in bundle.runs() {
+        let run = crate::grade::load(&bundled, KeepText::Everything)?;
+        subjects.push(Subject { run, provenance: Some(bundled.provenance) });
+    }
+    Ok((subjects, bundle.records()))
 }
 
 fn add<'a>(

@@ -1,6 +1,6 @@
 //! Finds the other runs of a baseline's model and tasks, so that a bundle can disclose them.
 
-use crate::audit::{self, DiagnoseOptions};
+use crate::audit::{self, Pairing, Tally};
 use crate::error::Result;
 use crate::evidence::{Absence, Detail, Digest, KeepText, Layer, Run, Setting, Sink, Source};
 use crate::ledger::{Key, Ledger, StoredRun};
@@ -15,35 +15,63 @@ pub struct Related {
     pub unreadable: usize,
 }
 
-/// The runs in `ledger`, apart from `own_ids`, that share a model and a task with one of `own`.
-pub fn related_runs(ledger: &Ledger, own: &[&Run], own_ids: &[RunId]) -> Result<Related> {
-    let own_models: Vec<_> = own.iter().map(|run| models(run)).collect();
-    let closed: BTreeSet<_> = ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|own| own.run).collect();
+/// What another run is to a baseline.
+enum Relation {
+    None,
+    Unreadable,
+    Related(RelatedRun),
+}
+
+/// A run of the baseline.
+struct Own {
+    run: Run,
+    tally: Tally,
+    models: BTreeSet<Digest>,
+}
+
+/// The runs in `ledger`, apart from `own_ids`, that share a model and a task with one of those.
+pub fn related_runs(ledger: &Ledger, own_ids: &[RunId]) -> Result<Related> {
+    let (own_stored, others): (Vec<_>, Vec<_>) = ledger.runs()?.into_iter().partition(|run| own_ids.contains(&run.id));
     let mut related = Related::default();
-    for stored in ledger.runs()?.into_iter().filter(|run| !own_ids.contains(&run.id)) {
-        // Most runs are ruled out by their settings alone, which are a few records.
-        let outline = read(&stored, |kind| matches!(kind, Kind::MANIFEST | Kind::PROFILE))?;
-        if outline.absent_header.is_some() {
-            related.unreadable += 1;
-            continue;
-        }
-        // A run that names no model may be of any.
-        let theirs = models(&outline);
-        let is_same_model = |ours: &BTreeSet<Digest>| theirs.is_empty() || !ours.is_disjoint(&theirs);
-        let peers: Vec<_> = own.iter().zip(&own_models).filter(|(_, ours)| is_same_model(ours)).collect();
-        let has_profile = closed.contains(&Some(stored.id)) && !outline.profile.tasks.is_empty();
-        if peers.is_empty() || (has_profile && !peers.iter().any(|(peer, _)| may_share_task(peer, &outline))) {
-            continue;
-        }
-        // With no profile, only its responses say which cases a run has.
-        let run = if has_profile { read(&stored, |kind| !kind.is_content())? } else { read(&stored, |_| true)? };
-        if let Some((peer, _)) = peers.iter().find(|(peer, _)| may_share_task(peer, &run)) {
-            related.runs.push(describe(&stored, &run, peer)?);
-        } else if run.absent_cases.contains_key(&Absence::Locked) {
-            related.unreadable += 1;
+    if others.is_empty() {
+        return Ok(related);
+    }
+    let mut own = Vec::new();
+    for stored in &own_stored {
+        let run = read(stored, |kind| !kind.is_content())?;
+        own.push(Own { tally: Tally::of(&run), models: models(&run), run });
+    }
+    let closed: BTreeSet<_> = ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|own| own.run).collect();
+    for stored in &others {
+        match relation(stored, closed.contains(&Some(stored.id)), &own)? {
+            Relation::None => {}
+            Relation::Unreadable => related.unreadable += 1,
+            Relation::Related(run) => related.runs.push(run),
         }
     }
     Ok(related)
+}
+
+fn relation(stored: &StoredRun, is_closed: bool, own: &[Own]) -> Result<Relation> {
+    // Most runs are ruled out by their settings alone, which are a few records.
+    let outline = read(stored, |kind| matches!(kind, Kind::MANIFEST | Kind::PROFILE))?;
+    if outline.absent_header.is_some() {
+        return Ok(Relation::Unreadable);
+    }
+    // A run that names no model may be of any.
+    let theirs = models(&outline);
+    let peers: Vec<_> = own.iter().filter(|own| theirs.is_empty() || !own.models.is_disjoint(&theirs)).collect();
+    let has_profile = is_closed && !outline.profile.tasks.is_empty();
+    if peers.is_empty() || (has_profile && !peers.iter().any(|peer| may_share_task(&peer.run, &outline))) {
+        return Ok(Relation::None);
+    }
+    // With no profile, only its responses say which cases a run has.
+    let run = if has_profile { read(stored, |kind| !kind.is_content())? } else { read(stored, |_| true)? };
+    Ok(match peers.iter().find(|peer| may_share_task(&peer.run, &run)) {
+        Some(peer) => Relation::Related(describe(stored, &run, peer)?),
+        None if run.absent_cases.contains_key(&Absence::Locked) => Relation::Unreadable,
+        None => Relation::None,
+    })
 }
 
 fn models(run: &Run) -> BTreeSet<Digest> {
@@ -56,7 +84,8 @@ fn may_share_task(ours: &Run, theirs: &Run) -> bool {
     theirs.tasks.keys().any(|task| ours.tasks.contains_key(task)) || !case_sets(ours).is_disjoint(&case_sets(theirs))
 }
 
-fn describe(stored: &StoredRun, run: &Run, peer: &Run) -> Result<RelatedRun> {
+fn describe(stored: &StoredRun, run: &Run, peer: &Own) -> Result<RelatedRun> {
+    let tally = Tally::of(run);
     let policy = stored.ledger.policy(stored.policy_index()?)?;
     let may_publish = [Kind::MANIFEST, Kind::GRADE, Kind::SUMMARY].iter().all(|kind| policy.rule(*kind).publish);
     let state = if !run.is_finished() {
@@ -67,7 +96,7 @@ fn describe(stored: &StoredRun, run: &Run, peer: &Run) -> Result<RelatedRun> {
         RunState::Finished
     };
     let mut differs = Vec::new();
-    for (layer, field) in differences(peer, run) {
+    for (layer, field) in differences([&peer.run, run], [&peer.tally, &tally]) {
         // The name of a field is the run's own word too.
         differs.push(if may_publish { format!("{layer}.{field}") } else { layer.to_string() });
     }
@@ -78,14 +107,13 @@ fn describe(stored: &StoredRun, run: &Run, peer: &Run) -> Result<RelatedRun> {
         recorded: stored.entry.time,
         state,
         differs,
-        scores: may_publish.then(|| main_scores(run, peer)),
+        scores: may_publish.then(|| main_scores(run, &tally, &peer.run)),
     })
 }
 
-fn differences(ours: &Run, theirs: &Run) -> BTreeSet<(Layer, String)> {
-    let options = DiagnoseOptions { examples: Some(0), ..DiagnoseOptions::default() };
+fn differences(runs: [&Run; 2], tallies: [&Tally; 2]) -> BTreeSet<(Layer, String)> {
     let mut fields = BTreeSet::new();
-    for report in audit::diagnose(ours, theirs, &options).layers {
+    for report in audit::compare_layers(runs, tallies, &Pairing::new(runs[0], runs[1])) {
         fields.extend(report.changes.into_iter().map(|change| (report.layer, change.field)));
         // A seed that only one of them sets is a difference to anyone who picks among runs.
         if report.layer == Layer::Decoding {
@@ -96,16 +124,16 @@ fn differences(ours: &Run, theirs: &Run) -> BTreeSet<(Layer, String)> {
 }
 
 /// The first score of each task that `peer` has too. The names of its other tasks are not the bundle's to tell.
-fn main_scores(run: &Run, peer: &Run) -> Vec<TaskScore> {
+fn main_scores(run: &Run, tally: &Tally, peer: &Run) -> Vec<TaskScore> {
     let is_renamed = run.tasks.keys().all(|task| !peer.tasks.contains_key(task));
     let has_peers_cases = |task: &str| {
         let cases = run.profile.tasks.get(task).and_then(|own| own.cases);
         is_renamed && cases.is_some() && peer.profile.tasks.values().any(|theirs| theirs.cases == cases)
     };
-    let mut scores = audit::check(run).scores;
+    let mut scores = tally.scores().collect::<Vec<_>>();
     scores.retain(|score| peer.tasks.contains_key(&score.task) || has_peers_cases(&score.task));
     scores.dedup_by(|next, first| next.task == first.task);
-    scores.iter().map(TaskScore::of).collect()
+    scores.into_iter().map(TaskScore::of).collect()
 }
 
 fn read(run: &StoredRun, kinds: fn(Kind) -> bool) -> Result<Run> {

@@ -222,7 +222,8 @@ fn what_was_erased_is_not_checked_and_hides_nothing_else() {
     };
     verify_after(&["base", "--task", "lab_arith", "--case", "0"]).says("not checked: 1 grade of base");
     // Its score was checked when it was frozen, so the erasure of a row makes nothing better.
-    verify_after(&["base", "--task", "lab_arith", "--case", "1", "--scores"]).says("(lab_arith, lab_suite) could not be checked");
+    verify_after(&["base", "--task", "lab_arith", "--case", "1", "--scores"])
+        .says("(lab_arith, lab_suite) could not be checked");
     let without_a_failure = verify_after(&["r", "--case", "c1", "--scores"]).says("not checked: 1 score of r");
     assert!(!without_a_failure.stdout.contains("the scores of r follow"));
     assert_ne!(user.run(&["gate", "b.zip#r", "--tasks", "t", "--min", "0.4"]).code, 0);

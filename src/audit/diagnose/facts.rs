@@ -8,6 +8,7 @@ use crate::audit::noise::{self, Noise};
 use crate::audit::pairing::{Pair, Pairing};
 use crate::audit::tally::{Score, Tally, case_score};
 use crate::evidence::{Layer, Metric, Run, Setting};
+use crate::parallel;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -64,7 +65,8 @@ impl<'a> PairFacts<'a> {
         let (cases, differing) = count_cases(runs, tallies, &pairing);
         let (repeats, notes) = repeats(runs, tallies, &options.noise);
         let noise = noise::measure(runs, &pairing, &repeats);
-        let mut layers = layers::compare(runs, tallies, &pairing);
+        let (mut layers, own_faults) =
+            parallel::join(|| layers::compare(runs, tallies, &pairing), || super::own_faults(runs, tallies));
         promote_circumstances(&mut layers, runs, noise.as_ref(), options.strict);
         let has_score = |tally: &Tally, task: &str| {
             tally.tasks[task].scores.iter().any(|score| score.score.is_some() || score.cases.scored > 0)
@@ -82,7 +84,7 @@ impl<'a> PairFacts<'a> {
             differing,
             noise,
             claim: options.claim,
-            own_faults: super::own_faults(runs, tallies),
+            own_faults,
             notes,
         }
     }
