@@ -336,7 +336,7 @@ impl<'a> Fold<'a> {
                     let own = own.find(|(_, own)| own.metric == mark.metric);
                     let answer = Answer {
                         has_failed: trial.status == Status::Error,
-                        is_redacted: trial.redacted,
+                        is_redacted: trial.redacted && own.is_some_and(|(_, own)| own.has_gaps),
                         expected: own.map(|(_, own)| own.score).unwrap_or_default(),
                     };
                     if grader.is_some() || (may_hide_grader && case.absence.is_some()) {
@@ -352,6 +352,13 @@ impl<'a> Fold<'a> {
             finished.push(case);
         }
         finished.sort_by_key(|case| case.position);
+        if self.regrader.as_ref().is_some_and(|regrader| regrader.declares_any(&task))
+            && checks.values().all(|check| check.now.grader.is_none())
+        {
+            for check in checks.values_mut() {
+                check.is_misnamed = true;
+            }
+        }
         self.run.grade_checks.insert(task.clone(), checks);
         self.run.tasks.insert(task, finished);
     }

@@ -58,6 +58,8 @@ pub struct GradeTally {
 pub struct Expected {
     pub metric: Arc<str>,
     pub score: Regraded,
+    /// The text that was graded shows the mark of a removed secret or a masked value.
+    pub has_gaps: bool,
 }
 
 /// What a built-in grader makes of a response.
@@ -80,13 +82,16 @@ pub trait Regrader: Sync {
     fn expect(&self, response: &Response) -> Vec<Expected>;
 
     fn origin(&self, task: &str, metric: &str) -> Option<GraderOrigin>;
+
+    /// Whether the task itself names a built-in grader.
+    fn declares_any(&self, task: &str) -> bool;
 }
 
 /// What is known of a trial when one of its grades is judged.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Answer {
     pub has_failed: bool,
-    /// Something was taken out of the text after the run's own grader had seen it.
+    /// Something was taken out of the graded text itself, after the run's own grader had seen it.
     pub is_redacted: bool,
     pub expected: Regraded,
 }
@@ -101,7 +106,7 @@ impl GradeState {
             (Some(_), Regraded::Unread) => Self::Unread,
             (Some(_), Regraded::Undecided) => Self::Unchecked,
             (Some(given), Regraded::Score(expected)) if given == expected => Self::Reproduced,
-            _ if answer.is_redacted => Self::Unchecked,
+            _ if answer.is_redacted => Self::Unread,
             _ => return Self::Contradicted,
         };
         if edited_from.is_some() { Self::Edited } else { state }
@@ -148,6 +153,8 @@ pub struct GradeCheck {
     pub now: GradeTally,
     /// None for files, and for a run that was closed without it.
     pub at_close: Option<GradeTally>,
+    /// The task declares built-in graders, and none of its grades has the name of one.
+    pub is_misnamed: bool,
 }
 
 impl GradeCheck {
@@ -162,6 +169,9 @@ impl GradeCheck {
 
     /// The grades that a built-in grader could have contradicted, and that nobody has checked.
     pub fn unvouched(&self) -> u64 {
+        if self.is_misnamed {
+            return self.now.counts.total();
+        }
         self.at_close.map_or(self.now.unread, |tally| tally.unread.min(self.now.unread))
     }
 
@@ -194,7 +204,7 @@ mod tests {
             (Some(1.0), None, Some(Answer { expected: Regraded::Undecided, ..right }), Unchecked),
             (None, None, Some(right), Unchecked),
             (Some(0.0), None, Some(Answer { has_failed: true, ..Answer::default() }), Unchecked),
-            (Some(0.0), None, Some(Answer { is_redacted: true, ..right }), Unchecked),
+            (Some(0.0), None, Some(Answer { is_redacted: true, ..right }), Unread),
         ] {
             assert_eq!(GradeState::judge(score, edited_from, answer), state, "{score:?} {edited_from:?} {answer:?}");
         }

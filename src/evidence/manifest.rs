@@ -47,6 +47,9 @@ pub struct Manifest {
     /// Metrics of every task that declares none of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub metrics: Vec<Metric>,
+    /// The order of `metrics` is not the user's choice, so a gate asks which one to judge.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_main_metric: bool,
     /// Groups of tasks that have a score of their own, by name.
     #[serde(skip_serializing_if = "is_default")]
     pub suites: BTreeMap<String, Suite>,
@@ -124,6 +127,11 @@ impl Manifest {
         settings
     }
 
+    /// Whether `trials` counts answers that the harness grades together, as lm-eval's `repeats` does.
+    pub(crate) fn logs_draws_as_one_trial(&self) -> bool {
+        self.format == "lm-eval"
+    }
+
     /// Adds a later manifest of the same run, and returns the fields that it contradicts.
     pub fn merge(&mut self, later: Self) -> Vec<String> {
         let mut replaced = self.settings.overlay(later.settings);
@@ -150,6 +158,7 @@ impl Manifest {
         self.stand_ins.extend(later.stand_ins);
         self.follows.extend(later.follows);
         self.test_double |= later.test_double;
+        self.no_main_metric |= later.no_main_metric;
         self.other.extend(later.other);
         replaced
     }

@@ -44,7 +44,7 @@ pub use records::{Baseline, FrozenRun, Provenance, RunHeader, RunOrigin};
 pub use response::{Response, Status, error_class};
 pub use run::Run;
 pub use score::{Aggregation, Defect, Grade, Headline, Metric, Reducer, Suite, SuiteRule, Summary};
-pub use setting::{REDACTED, Setting, SettingMap};
+pub use setting::{MASKED, REDACTED, Setting, SettingMap};
 pub use settings::Settings;
 pub use text::CaseText;
 pub use transcript::{Judgment, Message, Usage};

@@ -49,6 +49,11 @@ impl Profile {
         settings
     }
 
+    /// Whether the built-in graders were asked about every task.
+    pub fn has_all_grades(&self) -> bool {
+        self.tasks.values().all(|task| task.grades.is_some())
+    }
+
     /// The same profile with digests in place of wording and local detail.
     pub fn concealed(mut self) -> Self {
         for (path, values) in self.tasks.values_mut().flat_map(|task| &mut task.observed) {

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 
 /// What stands in any text where a credential was.
 pub const REDACTED: &str = "[redacted]";
+/// What stands for a value that a policy masks.
+pub const MASKED: &str = "[masked]";
 const NOT_OBSERVABLE: &str = "not-observable";
 const CONCEALED_KEY: &str = "sha256";
 const SALTED_KEY: &str = "salted_sha256";

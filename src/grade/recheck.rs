@@ -4,8 +4,8 @@ use super::mapping::built_in_graders;
 use super::{Grader, GraderSet};
 use crate::error::Result;
 use crate::evidence::{
-    Answer, Expected, Grade, GradeState, GradeTally, GraderOrigin, KeepText, Manifest, Profile, Regraded, Regrader,
-    Response, Run, Source, Status, entry_named, json,
+    Answer, Expected, Grade, GradeState, GradeTally, GraderOrigin, KeepText, MASKED, Manifest, Profile, REDACTED,
+    Regraded, Regrader, Response, Run, Source, Status, entry_named, json,
 };
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -82,8 +82,10 @@ impl Regrader for RunGraders {
     }
 
     fn expect(&self, response: &Response) -> Vec<Expected> {
+        let graders = self.of_task(&response.task);
+        let has_gaps = !graders.is_empty() && has_gaps(response);
         let mut expected = Vec::new();
-        for MetricGrader { metric, grader, .. } in self.of_task(&response.task) {
+        for MetricGrader { metric, grader, .. } in graders {
             // Only a grader that is a program can fail, and none of these is one.
             let grades = grader.grade(response).unwrap_or_default();
             let score = match grades.first().map(|grade| grade.score) {
@@ -91,7 +93,7 @@ impl Regrader for RunGraders {
                 Some(None) if response.target.is_some() => Regraded::Undecided,
                 _ => Regraded::Unread,
             };
-            expected.push(Expected { metric: metric.clone(), score });
+            expected.push(Expected { metric: metric.clone(), score, has_gaps });
         }
         expected
     }
@@ -99,6 +101,17 @@ impl Regrader for RunGraders {
     fn origin(&self, task: &str, metric: &str) -> Option<GraderOrigin> {
         self.of_task(task).iter().find(|own| *own.metric == *metric).map(|own| own.origin)
     }
+
+    fn declares_any(&self, task: &str) -> bool {
+        self.of_task(task).iter().any(|own| own.origin == GraderOrigin::Declared)
+    }
+}
+
+/// A secret that was removed from elsewhere in a record, such as its prompt, excuses no grade.
+fn has_gaps(response: &Response) -> bool {
+    let is_marked = |text: &str| text.contains(REDACTED) || text.contains(MASKED);
+    let mut graded = response.output.iter().chain(&response.target).chain(&response.continuations);
+    graded.any(|text| is_marked(text)) || response.choices.iter().any(|choice| is_marked(&json::text(choice)))
 }
 
 /// Tallies grades as a ledger takes them in. It holds only the responses and grades that still wait for each other.
@@ -124,7 +137,8 @@ enum Waiting {
 impl GradeMatcher {
     /// `expected` is what [`Regrader::expect`] gave for the response.
     pub fn add_response(&mut self, response: &Response, expected: Vec<Expected>, is_redacted: bool) {
-        for Expected { metric, score } in expected {
+        for Expected { metric, score, has_gaps } in expected {
+            let is_redacted = is_redacted && has_gaps;
             let answer = Answer { has_failed: response.status == Status::Error, is_redacted, expected: score };
             let matcher = entry_named(entry_named(&mut self.tasks, &response.task), &metric);
             matcher.add((response.case.clone(), response.trial), Waiting::Answer(answer));

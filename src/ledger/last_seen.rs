@@ -19,8 +19,15 @@ impl LastSeen {
 
     pub fn recall(home: &Home, log: &Log) -> Self {
         let origin = log.tip.checkpoint.as_ref().map_or("", |last| &last.origin);
-        let path = home.path("seen").join(Digest::of_parts([&log.store.location(), origin]).to_string());
+        let path = path_for(home, &log.store.location(), origin);
         Self { recalled: read(&path), path }
+    }
+
+    /// Whether this machine saw any ledger at `place`, whatever its origin.
+    pub fn knows_place(home: &Home, place: &str) -> bool {
+        let files = std::fs::read_dir(home.path("seen")).into_iter().flatten().flatten();
+        let mut paths = files.map(|file| file.path());
+        paths.any(|path| read(&path).is_some_and(|seen| path == path_for(home, place, &seen.origin)))
     }
 
     /// How `log` contradicts what this machine saw of it before, if it does.
@@ -84,6 +91,10 @@ impl LastSeen {
     fn abandoned_path(&self) -> PathBuf {
         self.path.with_extension("abandoned")
     }
+}
+
+fn path_for(home: &Home, place: &str, origin: &str) -> PathBuf {
+    home.path("seen").join(Digest::of_parts([place, origin]).to_string())
 }
 
 fn read(path: &Path) -> Option<Checkpoint> {

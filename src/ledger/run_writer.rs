@@ -190,7 +190,9 @@ impl RunWriter {
         while !writer.tallies[&id].is_closed {
             let mut count = writer.tallies[&id].count;
             let profile = match seen_here.take() {
-                Some((seen, profile)) if seen == count => Some(profile),
+                Some((seen, profile)) if seen == count && profile.0.has_all_grades() => Some(profile),
+                // Its graders were named after some of its grades, which only a second reading can check.
+                Some((seen, profile)) if seen == count => profile_from_ledger(&writer.ledger, id)?.or(Some(profile)),
                 _ => profile_from_ledger(&writer.ledger, id)?,
             };
             if let Some((profile, manifest)) = profile {

@@ -2,7 +2,7 @@
 
 use super::catalog::{self, Catalog};
 use super::draft::{ActivePolicy, Draft};
-use super::{Doubt, Home, Key, LastSeen, Ledger};
+use super::{Doubt, Home, Key, LastSeen, Ledger, Log};
 use crate::error::{Error, Result};
 use crate::proof::{Commit, Entry, Kind, Member, Role, RunId, RunTally, Signer, control};
 use crate::store::{Appended, Location, Lock, Store};
@@ -43,7 +43,16 @@ pub type Drafts<'a> = Cow<'a, [Draft]>;
 impl Writer {
     /// Opens the ledger, and makes it and a signing key if need be. `name` is the owner's, for a new ledger.
     pub(crate) fn open_at(location: &Location, home: &Home, name: Option<&str>) -> Result<Self> {
-        Self::over(location.open(&home.cache(), true)?, home, name)
+        let store = location.open(&home.cache(), true)?;
+        // A new ledger in the remains of an old one would verify, and so hide the loss.
+        if location.is_headless_folder()
+            && LastSeen::knows_place(home, &store.location())
+            && Log::open(location.open(&home.cache(), false)?, home)?.0.size() == 0
+        {
+            let problem = format!("this machine saw a ledger at {location}, and its head and its records are gone");
+            return Err(Error::failed(problem).hint("restore it from a copy, or move the folder away to start anew"));
+        }
+        Self::over(store, home, name)
     }
 
     pub(super) fn over(store: Box<dyn Store>, home: &Home, name: Option<&str>) -> Result<Self> {

@@ -1,12 +1,11 @@
 //! Masks the patterns and JSON fields that a policy names.
 
 use crate::error::{Error, Result};
-use crate::evidence::json;
+use crate::evidence::{MASKED, json};
 use regex::Regex;
 use serde_json::Value;
 use std::borrow::Cow;
 
-const MASKED: &str = "[masked]";
 /// A shorter value, such as `1` or `no`, would be masked all over the text.
 const ECHO_BYTES_MIN: usize = 4;
 

@@ -78,11 +78,23 @@ fn releasable(ledger: &Ledger, name: &str) -> Result<StoredBaseline> {
         let problem = Error::input(format!("the ledger has no baseline `{name}`"));
         return Err(problem.hint("make one with: evl freeze RUN --name NAME"));
     };
-    if frozen.baseline.disposition == Disposition::Blocked {
-        let problem = format!("{name} was signed as \"{}\", so nothing was written", Disposition::Blocked.describe());
-        let name = crate::words::quoted(name);
-        let hint = format!("once the block is lifted: evl freeze {name} --name NEW --supersedes {name}");
-        return Err(Error::failed(problem).hint(hint));
+    // A block is on the runs, so another baseline of the same runs is no way around it.
+    let all = ledger.baselines()?;
+    let is_lifted = |blocked: &str| all.iter().any(|later| later.baseline.supersedes.as_deref() == Some(blocked));
+    for StoredBaseline { baseline: other, .. } in &all {
+        let shares_run = other.runs.iter().any(|run| frozen.baseline.runs.iter().any(|own| own.id == run.id));
+        let applies = other.name == name || (shares_run && !is_lifted(&other.name));
+        if other.disposition == Disposition::Blocked && applies {
+            let signed = format!("was signed as \"{}\", so nothing was written", Disposition::Blocked.describe());
+            let problem = if other.name == name {
+                format!("{name} {signed}")
+            } else {
+                format!("{name} shares a run with {}, which {signed}", other.name)
+            };
+            let blocked = crate::words::quoted(&other.name);
+            let hint = format!("once the block is lifted: evl freeze {blocked} --name NEW --supersedes {blocked}");
+            return Err(Error::failed(problem).hint(hint));
+        }
     }
     Ok(frozen)
 }

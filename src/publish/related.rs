@@ -74,8 +74,9 @@ fn relation(stored: &StoredRun, is_closed: bool, own: &[Own]) -> Result<Relation
     })
 }
 
+/// The names that were asked for, and those that the server answered with.
 fn models(run: &Run) -> BTreeSet<Digest> {
-    run.model_settings("id").iter().map(Setting::digest).collect()
+    run.model_settings("id").iter().chain(&run.model_settings("served")).map(Setting::digest).collect()
 }
 
 /// Under another name, the same cases are still the same task.
@@ -133,7 +134,13 @@ fn main_scores(run: &Run, tally: &Tally, peer: &Run) -> Vec<TaskScore> {
     let mut scores = tally.scores().collect::<Vec<_>>();
     scores.retain(|score| peer.tasks.contains_key(&score.task) || has_peers_cases(&score.task));
     scores.dedup_by(|next, first| next.task == first.task);
-    scores.into_iter().map(TaskScore::of).collect()
+    let mut told = Vec::new();
+    for score in scores {
+        // A headline that its own rows disprove is not passed on under the bundle's signature.
+        let value = if score.agrees == Some(false) { score.recomputed } else { score.score };
+        told.push(TaskScore { score: value, ..TaskScore::of(score) });
+    }
+    told
 }
 
 fn read(run: &StoredRun, kinds: fn(Kind) -> bool) -> Result<Run> {

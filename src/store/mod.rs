@@ -30,6 +30,12 @@ impl Location {
         }
     }
 
+    /// Whether it is a folder that once had a ledger's files, and has no head now.
+    pub fn is_headless_folder(&self) -> bool {
+        let Self::Folder(path) = self else { return false };
+        path.join("segments").exists() && !path.join("head").metadata().is_ok_and(|head| head.len() > 0)
+    }
+
     /// Touches nothing until the store is used. A bucket keeps its index and cache under `local`.
     pub fn open(&self, local: &Path, use_cache: bool) -> Result<Box<dyn Store>> {
         Ok(match self {

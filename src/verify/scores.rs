@@ -4,7 +4,7 @@ use super::claims::Checklist;
 use super::{BundledRun, ClaimCode, RunOverview, WarningCode};
 use crate::audit::{self, Check, Code, Finding, Score};
 use crate::error::{Error, Result};
-use crate::evidence::{Absence, FrozenRun, GradeCounts, GradeState, GraderOrigin, KeepText, Run};
+use crate::evidence::{Absence, FrozenRun, GradeState, GraderOrigin, KeepText, Run};
 use crate::words::{count, number, some_of};
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ pub fn recompute(bundled: &BundledRun, checklist: &mut Checklist) -> Result<()> 
     let frozen = bundled.bundle.baseline.runs.iter().find(|frozen| frozen.id == bundled.id);
     let frozen = frozen.ok_or_else(|| Error::failed(format!("{} is no run of the baseline", run.name)))?;
     note_scores(&run, &check, frozen, checklist);
-    note_grades(&run, check.grades, checklist);
+    note_grades(&run, &check, frozen, checklist);
     note_findings(&run, &check, frozen, bundled.bundle.predicate.scores_only, checklist);
     checklist.found.runs.push(RunOverview::of(bundled, &run, &check.scores, check.grades));
     Ok(())
@@ -35,7 +35,7 @@ fn note_scores(run: &Run, check: &Check, frozen: &FrozenRun, checklist: &mut Che
     // Rows that are gone might have disproved a score, so their loss must not be what makes it verify. It is not, if
     // the run was frozen with no fault while it still had them.
     let lacks_rows = |score: &&Score| {
-        let is_partial = score.cases.unreadable > 0 || (score.cases.unlogged > 0 && score.cases.scored > 0);
+        let is_partial = score.cases.unreadable > 0 || (score.cases.unlogged > 0 && !run.cases(&score.task).is_empty());
         score.recorded.is_some() && (is_partial || (score.recomputed.is_none() && !run.absent_cases.is_empty()))
     };
     let lacking: BTreeSet<_> = check.scores.iter().filter(lacks_rows).map(|score| &score.task).collect();
@@ -64,8 +64,9 @@ fn note_scores(run: &Run, check: &Check, frozen: &FrozenRun, checklist: &mut Che
     }
 }
 
-fn note_grades(run: &Run, grades: GradeCounts, checklist: &mut Checklist) {
+fn note_grades(run: &Run, check: &Check, frozen: &FrozenRun, checklist: &mut Checklist) {
     let name = &run.name;
+    let grades = check.grades;
     if let Some(contradiction) = describe_contradictions(run, GraderOrigin::Declared) {
         let problem = format!("in {name}, the run's own graders give {contradiction}");
         return checklist.problem(ClaimCode::GradesFollow, Error::failed(problem));
@@ -73,6 +74,17 @@ fn note_grades(run: &Run, grades: GradeCounts, checklist: &mut Checklist) {
     if let Some(contradiction) = describe_contradictions(run, GraderOrigin::Inferred) {
         let problem = format!("in {name}, evl's reading of the harness's grader gives {contradiction}");
         let hint = "either the grades are wrong or that reading is; see the case with `evl show BUNDLE --case ID`";
+        return checklist.problem(ClaimCode::GradesFollow, Error::unestablished(problem).hint(hint));
+    }
+    // An erasure must not be what keeps a contradiction from being seen. It was not, if the run was frozen whole.
+    let unvouched: u64 = check.scores.iter().filter(|score| !score.is_suite).map(|score| score.unvouched).sum();
+    if unvouched > 0 && check.cases.erased > 0 && !frozen.failures.is_empty() {
+        let problem = format!("in {name}, text was erased before anyone checked {}", count(unvouched, "grade"));
+        return checklist.problem(ClaimCode::GradesFollow, Error::unestablished(problem));
+    }
+    if run.grade_checks.values().flat_map(|checks| checks.values()).any(|check| check.is_misnamed) {
+        let problem = format!("in {name}, some grades go by another name than the run's declared grader gives");
+        let hint = "so that grader could not check them; `evl regrade BUNDLE` applies it to the responses";
         return checklist.problem(ClaimCode::GradesFollow, Error::unestablished(problem).hint(hint));
     }
     if grades.reproduced > 0 {

@@ -263,3 +263,149 @@ fn a_smoke_test_takes_its_tasks_from_the_baseline_and_names_the_lost_cases() {
     assert_eq!(failed["checks"][1]["cases"], json!([{"task": "t", "case": "c1"}]));
     assert!(!user.ok(&["show", "--record", &failed["record"].to_string()]).stdout.contains("\"c1\""));
 }
+
+/// Freezes a run whatever its faults, bundles it, and verifies the bundle.
+fn verify_bundled(user: &User, run: &str) -> Output {
+    user.ok(&["freeze", run, "--name", "any", "--disposition", "repair"]);
+    user.ok(&["bundle", "any", "-o", "b.zip", "--release"]);
+    user.run(&["verify", "b.zip"])
+}
+
+/// Wrong answers, each with full marks.
+fn raised() -> Vec<Value> {
+    with(events("r", "0000", 1.0), "grade", "score", json!(1))
+}
+
+#[test]
+fn a_removed_secret_excuses_only_the_text_that_held_it_and_never_passes() {
+    let secret = json!(format!("sk-ant-api03-{}", "aB3dE5gH7j".repeat(9)));
+    let in_prompt = holding(with(raised(), "response", "input", secret.clone()));
+    gate(&in_prompt, "r", &[]).exits(1).says("contradicts 4 grades");
+    verify_bundled(&in_prompt, "r").exits(1);
+    let in_output = holding(with(raised(), "response", "output", secret));
+    gate(&in_output, "r", &[]).exits(3).says("never checked");
+}
+
+#[test]
+fn trials_that_every_case_lacks_are_missing() {
+    let planned = with(events("r", "1111", 1.0), "manifest", "circumstances", json!({"trials": 2}));
+    let second = with(with(planned[1..9].to_vec(), "response", "trial", json!(2)), "grade", "trial", json!(2));
+    let both = |second: Vec<Value>| [&planned[..9], &second, &planned[9..]].concat();
+    gate(&holding(both(second.clone())), "r", &[]).exits(0);
+    gate(&holding(both(Vec::new())), "r", &[]).exits(1).says("fewer trials than planned");
+    gate(&holding(both(with(second, "grade", "score", Value::Null))), "r", &[]).exits(1).says("fewer trials");
+}
+
+#[test]
+fn an_erasure_hides_no_contradiction_however_late_the_grader_or_the_close() {
+    let erase = ["erase", "r", "--reason", "asked", "--yes"];
+    let mut late = raised();
+    let evaluator = late[0].as_object_mut().unwrap().remove("evaluator");
+    late.insert(9, json!({"kind": "manifest", "run": "r", "evaluator": evaluator}));
+    let user = User::new();
+    // With acknowledgements, each line is a batch of its own.
+    user.pipe(&["append", "--ack"], &lines(late)).exits(0);
+    user.ok(&erase);
+    gate(&user, "r", &[]).exits(1);
+    verify_bundled(&user, "r").exits(1);
+
+    let mut open = raised();
+    let close = open.pop();
+    let user = holding(open);
+    user.ok(&erase);
+    user.append(&lines(close));
+    gate(&user, "r", &[]).exits(3);
+    verify_bundled(&user, "r").exits(3).says("erased before anyone checked");
+}
+
+#[test]
+fn responses_without_their_grades_do_not_bear_out_a_headline() {
+    let mut ungraded = events("r", "0000", 1.0);
+    ungraded.retain(|event| event["kind"] != "grade");
+    let user = holding(ungraded);
+    gate(&user, "r", &[]).exits(3).says("lack the grades");
+    verify_bundled(&user, "r").exits(3);
+}
+
+#[test]
+fn grades_under_another_name_than_their_declared_grader_are_not_vouched_for() {
+    let mut renamed = with(raised(), "grade", "metric", json!("accuracy"));
+    renamed[9]["scores"][0]["metric"] = json!("accuracy");
+    let user = holding(renamed);
+    gate(&user, "r", &[]).exits(3).says("never checked");
+    verify_bundled(&user, "r").exits(3).says("another name");
+}
+
+#[test]
+fn a_contradiction_in_a_task_that_is_not_gated_fails_the_gate() {
+    let mut run = events("r", "1111", 1.0);
+    let other = with(with(raised()[1..9].to_vec(), "response", "task", json!("u")), "grade", "task", json!("u"));
+    run.splice(9..9, other);
+    gate(&holding(run), "r", &[]).exits(1).says("grades of u, which is not gated");
+}
+
+#[test]
+fn a_true_headline_does_not_cover_for_a_false_one() {
+    let mut run = events("r", "1100", 0.5);
+    run[9]["scores"].as_array_mut().unwrap().push(json!({"task": "t", "metric": "exact", "score": 0.99}));
+    holding(run).run(&["check", "r"]).exits(1).says("0.99");
+}
+
+#[test]
+fn a_blocked_run_is_released_under_no_other_name_until_the_block_is_superseded() {
+    let user = holding(events("r", "1111", 1.0));
+    let bundle = |name| user.run(&["bundle", name, "-o", "b.zip", "--release"]);
+    user.ok(&["freeze", "r", "--name", "earlier"]);
+    user.ok(&["freeze", "r", "--name", "block", "--disposition", "blocked"]);
+    user.ok(&["freeze", "r", "--name", "later"]);
+    bundle("earlier").exits(1).says("shares a run with block");
+    bundle("later").exits(1);
+    user.ok(&["freeze", "r", "--name", "lifted", "--supersedes", "block"]);
+    bundle("lifted").exits(0);
+    bundle("block").exits(1);
+}
+
+#[test]
+fn a_related_run_is_found_by_its_served_model_and_told_by_its_rows() {
+    let served = |run| with(run, "response", "observed", json!({"model.served": "m"}));
+    let user = holding(served(with(events("other", "1000", 1.0), "manifest", "model", json!({"id": "lab/m"}))));
+    user.append(&lines(served(events("r", "1111", 1.0))));
+    verify_bundled(&user, "r").exits(0).says("t 0.250");
+}
+
+#[test]
+fn a_gate_does_not_pick_among_the_score_columns_of_a_table() {
+    let user = User::new();
+    user.write("t.csv", "task,id,model,output,f1,accuracy\nt,a,m,x,0,1\nt,b,m,y,0,1\n");
+    gate(&user, "t.csv", &[]).exits(2).says("--metric");
+    gate(&user, "t.csv", &["--metric", "f1"]).exits(1);
+    gate(&user, "t.csv", &["--column", "score=accuracy,f1"]).exits(0);
+    user.write("t.csv", "task,id,model,output,score,status\nt,a,m,x,1,ok\nt,b,m,y,1,timeout\n");
+    gate(&user, "t.csv", &[]).exits(1).says("errored");
+}
+
+#[test]
+fn a_rating_in_promptfoos_viewer_is_an_edit() {
+    let log = files_under(fixture("promptfoo/base")).into_iter().find(|path| path.extension().unwrap() == "json");
+    let mut log: Value = serde_json::from_slice(&std::fs::read(log.unwrap()).unwrap()).unwrap();
+    let row = log["results"]["results"].as_array_mut().unwrap().iter_mut().find(|row| row["success"] == false).unwrap();
+    (row["success"], row["score"]) = (json!(true), json!(1));
+    let rating = json!({"pass": true, "score": 1, "assertion": {"type": "human"}});
+    row["gradingResult"]["componentResults"].as_array_mut().unwrap().push(rating);
+    let user = User::new();
+    user.write("rated.json", log.to_string());
+    assert_eq!(user.run(&["check", "rated.json", "--json"]).json()["grades"]["edited"], 2);
+}
+
+#[test]
+fn no_new_ledger_is_made_in_the_remains_of_one_that_this_machine_saw() {
+    let user = holding(events("r", "1111", 1.0));
+    std::fs::remove_file(user.path(".evl/head")).unwrap();
+    for segment in files_under(user.path(".evl/segments")) {
+        std::fs::write(segment, "").unwrap();
+    }
+    let next = lines(events("next", "1", 1.0));
+    user.pipe(&["append"], &next).exits(1).says("restore it from a copy");
+    std::fs::remove_dir_all(user.path(".evl")).unwrap();
+    user.append(&next);
+}

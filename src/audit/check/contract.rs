@@ -3,7 +3,7 @@
 use super::Facts;
 use crate::audit::finding::{Found, Seen};
 use crate::audit::tally::Score;
-use crate::evidence::{Case, Metric, Status, Trial};
+use crate::evidence::{Aggregation, Case, Metric, Setting, Status, Trial};
 
 pub fn cases_missing(facts: &Facts) -> Vec<Found> {
     let tasks = facts.tasks_where(|task| facts.coverage(task).missing > 0);
@@ -79,21 +79,32 @@ fn is_success(trial: &Trial, metric: &Metric) -> bool {
     !metric.lower_is_better && score.is_some_and(|score| score >= 1.0)
 }
 
-/// A harness may draw several answers for one graded trial, so the declared number counts only if some case has it.
 pub fn trials_missing(facts: &Facts) -> Vec<Found> {
     let mut short = Vec::new();
     for &task in &facts.tasks {
+        let planned = facts.run.manifest.declared(task).circumstances.get("trials").and_then(Setting::as_u64);
+        let Some(planned) = planned.filter(|planned| *planned > 1) else { continue };
         let cases = facts.run.cases(task);
-        let is_graded = facts.main_metric(task).is_some();
-        let has_result = |trial: &&Trial| !is_graded || !trial.grades.is_empty() || trial.status == Status::Error;
-        let trials = |case: &Case| case.trials.iter().filter(has_result).count();
-        let most = cases.iter().map(trials).max().unwrap_or(0);
-        if most > 1 && facts.run.manifest.declared(task).circumstances.get("trials").is_some_and(|all| all.is(most)) {
-            let own = cases.iter().filter(|case| (1..most).contains(&trials(case)));
-            short.extend(own.map(|case| (task, case.id.as_str())));
+        let metric = facts.main_metric(task);
+        if facts.run.manifest.logs_draws_as_one_trial() && cases.iter().all(|case| case.trials.len() <= 1) {
+            continue;
+        }
+        for case in cases {
+            let results = case.trials.iter().filter(|trial| has_result(trial, metric)).count() as u64;
+            if (1..planned).contains(&results) {
+                short.push((task, case.id.as_str()));
+            }
         }
     }
     Found::fault(Seen::TrialsMissing).in_cases(short)
+}
+
+fn has_result(trial: &Trial, metric: Option<&Metric>) -> bool {
+    let Some(metric) = metric.filter(|_| trial.status != Status::Error) else { return true };
+    match metric.aggregation {
+        Aggregation::Custom => !trial.grades.is_empty(),
+        _ => trial.grade(&metric.name).is_some_and(|grade| grade.score.is_some()),
+    }
 }
 
 pub fn recorded_twice(facts: &Facts) -> Vec<Found> {

@@ -103,7 +103,8 @@ impl Gate<'_> {
         }
         for task in suite::leaves(&self.suites, name) {
             let Some(tally) = self.tally.tasks.get(task) else { continue };
-            if tally.metrics.len() > 1 && self.run.manifest.declared_metrics(task).is_empty() {
+            let manifest = &self.run.manifest;
+            if tally.metrics.len() > 1 && (manifest.no_main_metric || manifest.declared_metrics(task).is_empty()) {
                 let candidates: Vec<_> = tally.metrics.iter().map(|metric| metric.name.as_str()).collect();
                 let problem = format!("{task} has several metrics, and the run declares none as its main one");
                 return Err(Error::input(problem).hint(format!("name one with --metric: {}", candidates.join(" or "))));

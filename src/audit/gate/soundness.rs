@@ -8,6 +8,7 @@ use crate::audit::tally::{Score, Tally};
 use crate::error::Result;
 use crate::evidence::{Case, GraderOrigin, Run};
 use crate::words::count;
+use std::collections::BTreeSet;
 
 pub(super) const HIDDEN_OUTCOMES: &str =
     "the records of how its trials ended cannot be read, and may hide errors or cached answers";
@@ -76,9 +77,7 @@ impl Gate<'_> {
         if run.absent_header.is_some() && tasks.iter().any(|task| task.score.is_some()) {
             self.record("run", Outcome::Inconclusive, "its settings or its reported scores cannot be read");
         }
-        let covered = self.covered(tasks);
-        let mut others = self.tally.scores().filter(|score| !covered.contains(score.task.as_str()));
-        let contradicted = others.find(|score| score.contradicted_by(GraderOrigin::Declared) > 0);
+        let covered: BTreeSet<String> = self.covered(tasks).into_iter().map(Into::into).collect();
         for found in Facts::within(run, self.tally, |task| covered.contains(task)).apply_rules() {
             if let Some(outcome) = outcome_of(&found) {
                 self.record("run", outcome, found.message());
@@ -89,9 +88,25 @@ impl Gate<'_> {
                 self.notes.push(found.message());
             }
         }
-        if let Some(score) = contradicted {
-            self.notes.push(format!("the run's own grader contradicts grades of {}, which is not gated", score.task));
+        self.judge_other_grades(&covered)
+    }
+
+    /// False grades anywhere put the whole run in doubt, so they count even in the tasks that are not gated.
+    fn judge_other_grades(&mut self, covered: &BTreeSet<String>) -> Result<()> {
+        let is_other = |score: &&Score| !score.is_suite && !covered.contains(score.task.as_str());
+        let others: Vec<_> = self.tally.scores().filter(is_other).collect();
+        if let Some(score) = others.iter().find(|score| score.contradicted_by(GraderOrigin::Declared) > 0) {
+            let why = format!("the run's own grader contradicts grades of {}, which is not gated", score.task);
+            self.record("run", Outcome::Fail, why);
         }
+        let disputed = others.iter().map(|score| score.contradicted_by(GraderOrigin::Inferred)).sum();
+        let grades = others.iter().map(|score| score.grades.total()).sum();
+        let mut doubts = Doubts { rules: self.rules, standing: Vec::new(), allowed: Vec::new() };
+        doubts.weigh(disputed, grades, Allowance::Disputed, "grades of the tasks that are not gated are disputed")?;
+        for doubt in doubts.standing {
+            self.record("run", Outcome::Inconclusive, doubt);
+        }
+        self.notes.extend(doubts.allowed);
         Ok(())
     }
 
@@ -171,7 +186,7 @@ impl<'a> Doubts<'a> {
             Allowance::Absent,
             "rows are not at hand, and may hide errors, cached answers or edits",
         )?;
-        if has_grades(run) {
+        if has_grades(run) || scores.iter().any(|score| !run.cases(&score.task).is_empty()) {
             let is_ungraded = |score: &Score| score.cases.scored == 0 && score.cases.unreadable == 0;
             let ungraded = sum(&|score| if is_ungraded(score) { score.cases.whole().max(1) } else { 0 });
             doubts.weigh(ungraded, cases, Allowance::Unchecked, "cases lack the grades behind the reported score")?;

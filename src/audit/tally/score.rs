@@ -3,7 +3,7 @@
 use super::Coverage;
 use super::rows::{Rows, is_plain_mean, sample};
 use crate::audit::stats::{self, Interval};
-use crate::evidence::{Aggregation, Case, GradeCheck, GradeCounts, GradeState, GraderOrigin, Metric, Run};
+use crate::evidence::{Aggregation, Case, GradeCheck, GradeCounts, GradeState, GraderOrigin, Headline, Metric, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -76,10 +76,24 @@ pub struct Weights {
 }
 
 impl Score {
+    /// Of several headlines for one metric the first stands, unless the rows disprove another.
     pub(super) fn of(run: &Run, task: &str, metric: &Metric, coverage: Coverage) -> Self {
+        let mut headlines = run.headlines(task).filter(|headline| headline.metric == metric.name);
+        let first = Self::under(headlines.next(), run, task, metric, coverage);
+        if first.agrees == Some(false) {
+            return first;
+        }
+        // Only the least and the greatest are tried, so that many headlines cost no more than three.
+        let others: Vec<_> = headlines.filter(|other| other.score.is_some() && other.score != first.recorded).collect();
+        let order = |a: &&&Headline, b: &&&Headline| a.score.unwrap_or(0.0).total_cmp(&b.score.unwrap_or(0.0));
+        let ends = [others.iter().min_by(order), others.iter().max_by(order)];
+        let mut rivals = ends.into_iter().flatten().map(|other| Self::under(Some(other), run, task, metric, coverage));
+        rivals.find(|rival| rival.agrees == Some(false)).unwrap_or(first)
+    }
+
+    fn under(headline: Option<&Headline>, run: &Run, task: &str, metric: &Metric, coverage: Coverage) -> Self {
         let cases = run.cases(task);
         let rows = Rows::of(cases, metric);
-        let headline = run.headlines(task).find(|headline| headline.metric == metric.name);
         let mut score = Self {
             task: task.into(),
             metric: metric.name.clone(),

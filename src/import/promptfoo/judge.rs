@@ -18,9 +18,16 @@ pub struct Component {
     reason: Value,
     tokens_used: Value,
     metadata: Value,
+    pub pass: Value,
+    pub score: Value,
 }
 
 impl Component {
+    /// Whether it is a rating that someone gave in promptfoo's viewer.
+    pub fn is_by_hand(&self) -> bool {
+        self.assertion["type"] == "human"
+    }
+
     pub fn is_judged(&self) -> bool {
         let kind = self.assertion["type"].as_str().unwrap_or_default();
         JUDGED.iter().any(|start| kind.trim_start_matches("not-").starts_with(start))

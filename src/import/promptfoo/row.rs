@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// What the `PROMPTFOO_STRIP_*` settings leave in place of the text. It must never compare as equal text.
+const RATED_BY_HAND: &str = "Manual result (overrides all other grading results)";
 const STRIPPED_PROMPT: &str = "[prompt stripped]";
 const STRIPPED_OUTPUT: &str = "[output stripped]";
 
@@ -72,6 +73,29 @@ struct Tokens {
 struct Grading {
     reason: Option<Value>,
     component_results: Option<Vec<Option<Component>>>,
+}
+
+impl Grading {
+    /// A rating in the viewer overwrites the row. What it replaced is what promptfoo restores when it is cleared.
+    fn mark_edits(&self, grades: &mut [Grade]) {
+        let components = self.component_results.iter().flatten().flatten();
+        let (by_hand, graded): (Vec<_>, Vec<_>) = components.partition(|component| component.is_by_hand());
+        if by_hand.is_empty() && self.reason.as_ref().is_none_or(|reason| reason != RATED_BY_HAND) {
+            return;
+        }
+        let scores: Vec<_> = graded.iter().filter_map(|component| component.score.as_f64()).collect();
+        for grade in grades {
+            let earlier = match grade.metric.as_str() {
+                "pass" => f64::from(graded.iter().all(|component| component.pass == true)),
+                "score" if !scores.is_empty() => scores.iter().sum::<f64>() / scores.len() as f64,
+                _ => continue,
+            };
+            // With no assertion, the rating is all the grading that there was.
+            if grade.score != Some(earlier) || graded.is_empty() {
+                grade.edited_from = Some(earlier);
+            }
+        }
+    }
 }
 
 /// A column of promptfoo's table.
@@ -197,6 +221,7 @@ impl Row {
             }
         }
         let Some(grading) = self.grading_result else { return grades };
+        grading.mark_edits(&mut grades);
         grades[0].reason = grading.reason.map(json::into_text);
         let judge = self.test_case.options.get("provider").unwrap_or(default_judge);
         // A judge goes with the named score that it feeds, or else with `pass`. Of several, the first does.

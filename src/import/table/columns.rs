@@ -81,6 +81,8 @@ pub struct Columns {
     by_field: BTreeMap<&'static str, String>,
     /// Each is a metric, and the first is the main one.
     pub scores: Vec<String>,
+    /// The user listed them, and so chose the main one.
+    pub are_scores_named: bool,
 }
 
 /// The columns among `names` that could hold `field`, the likeliest first.
@@ -146,7 +148,7 @@ impl Columns {
             return Err(Error::input(format!("both `{first}` and `{second}` could hold the metric's score"))
                 .hint(format!("choose one, as in --column score={first}")));
         }
-        Ok(Self { by_field, scores })
+        Ok(Self { by_field, scores, are_scores_named: hints.iter().any(|(field, _)| field == "score") })
     }
 
     pub fn name(&self, field: &str) -> Option<&str> {

@@ -1,6 +1,7 @@
 //! Any CSV or JSONL table with a row for each case. Each model in it is a run.
 
 mod columns;
+mod status;
 
 use super::HarnessRun;
 use super::emitter::RunEmitter;
@@ -160,6 +161,7 @@ impl Table {
         manifest.settings.set(Layer::Model, "id", model);
         if self.columns.name("metric").is_none() {
             manifest.metrics = self.columns.scores.iter().map(Metric::named).collect();
+            manifest.no_main_metric = manifest.metrics.len() > 1 && !self.columns.are_scores_named;
         }
         let mut emitter = RunEmitter::open(manifest, &[], want, sink);
         let mut answered = HashSet::new();
@@ -218,8 +220,12 @@ impl Table {
         if let Some(category) = self.cell(row, "category") {
             response.segments.insert("category".into(), category.clone());
         }
-        if let Some(status) = text("status") {
-            response.status = json::typed(&status.to_lowercase().into()).unwrap_or_default();
+        if let Some(word) = text("status") {
+            let mut is_marked_wrong = false;
+            for column in &self.columns.scores {
+                is_marked_wrong |= row.number(column)?.is_some_and(|score| score < 1.0);
+            }
+            response.status = status::read(&word, is_marked_wrong)?;
         }
         let error = text("error").filter(|error| !WORDS_FOR_NO_ERROR.contains(&error.to_lowercase().as_str()));
         if error.is_some() || response.status == Status::Error {
