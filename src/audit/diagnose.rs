@@ -212,10 +212,12 @@ impl Diagnosis {
 
 /// The faults that each run shows on its own. One that both show alike is told once.
 fn own_faults(runs: [&Run; 2], tallies: [&Tally; 2]) -> Vec<Found> {
-    let faults = |run, tally| Facts::of(run, tally).apply_rules().into_iter().filter(Found::is_fault);
-    let mut of_b: Vec<_> = faults(runs[1], tallies[1]).collect();
+    let faults = |side: usize| -> Vec<_> {
+        Facts::of(runs[side], tallies[side]).apply_rules().into_iter().filter(Found::is_fault).collect()
+    };
+    let (of_a, mut of_b) = parallel::join(|| faults(0), || faults(1));
     let mut all = Vec::new();
-    for found in faults(runs[0], tallies[0]) {
+    for found in of_a {
         let mut side = WhichRun::A;
         if let Some(twin) = of_b.iter().position(|other| other.is_like(&found)) {
             of_b.remove(twin);

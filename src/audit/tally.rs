@@ -10,6 +10,7 @@ pub use score::{Score, Weights, is_rounding_of, is_within, reported_interval};
 
 use super::suite;
 use crate::evidence::{Metric, Run};
+use crate::parallel;
 use std::collections::BTreeMap;
 
 /// The scores of every task and suite.
@@ -25,19 +26,26 @@ pub struct TaskTally {
     pub scores: Vec<Score>,
 }
 
+impl TaskTally {
+    fn of(run: &Run, task: &str, metrics: Vec<Metric>, hidden: coverage::Hidden) -> Self {
+        let mut scores = Vec::with_capacity(metrics.len());
+        for metric in &metrics {
+            scores.push(Score::of(run, task, metric, Coverage::of(run, task, Some(metric), hidden)));
+        }
+        let coverage = scores.first().map_or_else(|| Coverage::of(run, task, None, hidden), |main| main.cases);
+        Self { coverage, metrics, scores }
+    }
+}
+
 impl Tally {
     pub fn of(run: &Run) -> Self {
         let metrics: Vec<_> = run.tasks.keys().map(|task| (task.as_str(), run.metrics(task))).collect();
         let hidden = coverage::share_out_hidden_cases(run, &metrics);
-        let mut tally = Self { tasks: BTreeMap::new(), suites: BTreeMap::new() };
-        for ((task, metrics), hidden) in metrics.into_iter().zip(hidden) {
-            let mut scores = Vec::with_capacity(metrics.len());
-            for metric in &metrics {
-                scores.push(Score::of(run, task, metric, Coverage::of(run, task, Some(metric), hidden)));
-            }
-            let coverage = scores.first().map_or_else(|| Coverage::of(run, task, None, hidden), |main| main.cases);
-            tally.tasks.insert(task.into(), TaskTally { coverage, metrics, scores });
-        }
+        let mut parts: Vec<_> = metrics.into_iter().zip(hidden).collect();
+        let tasks = parallel::map_mut(&mut parts, |((task, metrics), hidden)| {
+            ((*task).to_owned(), TaskTally::of(run, task, std::mem::take(metrics), *hidden))
+        });
+        let mut tally = Self { tasks: tasks.into_iter().collect(), suites: BTreeMap::new() };
         for name in run.manifest.suites.keys() {
             let scores = suite::scores(run, &tally, &run.manifest.suites, name, None);
             tally.suites.insert(name.clone(), scores);

@@ -104,7 +104,7 @@ fn draw_run(screen: &mut Screen, run: &RunOverview) {
     }
     match run.started {
         Some(started) => {
-            screen.field("ran", format!("{}, by the harness's clock", started.strftime("%Y-%m-%dT%H:%M:%SZ")))
+            screen.field("ran", format!("{}, by the harness's clock", started.strftime("%Y-%m-%dT%H:%M:%SZ")));
         }
         None => screen.field("ran", "no later than it was recorded; the run gives no date of its own"),
     }

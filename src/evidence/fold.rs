@@ -135,6 +135,9 @@ impl<'a> Fold<'a> {
                 Event::Manifest(manifest) => {
                     let contradicted = self.run.manifest.merge(std::mem::take(manifest));
                     self.run.changed_settings.extend(contradicted);
+                    if let Some(regrader) = &mut self.regrader {
+                        regrader.note_manifest();
+                    }
                 }
                 Event::Response(response) => {
                     if let Some(regrader) = &mut self.regrader {

@@ -78,6 +78,9 @@ pub trait Regrader: Sync {
     /// Finds the graders of a task, unless that was done.
     fn prepare(&mut self, manifest: &Manifest, task: &str);
 
+    /// Hears that the run has a further manifest, which may name other graders than those found so far.
+    fn note_manifest(&mut self);
+
     /// A score from each of the graders of the response's task.
     fn expect(&self, response: &Response) -> Vec<Expected>;
 

@@ -127,6 +127,13 @@ impl Manifest {
         settings
     }
 
+    /// How many trials each case of `task` was meant to have.
+    pub(crate) fn planned_trials(&self, task: &str) -> Option<u64> {
+        let own = self.tasks.get(task).map(|spec| &spec.settings);
+        let mut sections = own.into_iter().chain([&self.settings]).flat_map(|of| [&of.runtime, &of.circumstances]);
+        sections.find_map(|section| section.get("trials"))?.as_u64()
+    }
+
     /// Whether `trials` counts answers that the harness grades together, as lm-eval's `repeats` does.
     pub(crate) fn logs_draws_as_one_trial(&self) -> bool {
         self.format == "lm-eval"

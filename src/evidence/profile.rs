@@ -42,7 +42,7 @@ impl Profile {
             match Layer::of_path(path) {
                 Some((layer, field)) => settings.set(layer, field, as_one_setting(Some(layer), values)),
                 None => {
-                    settings.set_circumstance(path.trim_start_matches("circumstances."), as_one_setting(None, values))
+                    settings.set_circumstance(path.trim_start_matches("circumstances."), as_one_setting(None, values));
                 }
             }
         }

@@ -39,6 +39,7 @@ pub struct RunGraders {
     tasks: BTreeMap<String, TaskGraders>,
     /// By the grader's JSON. Tasks often share one, and patterns are slow to compile.
     compiled: HashMap<Vec<u8>, Option<Arc<GraderSet>>>,
+    has_late_manifest: bool,
 }
 
 struct TaskGraders {
@@ -56,7 +57,8 @@ struct MetricGrader {
 impl RunGraders {
     /// Whether the graders in use for `task` are those that `manifest` describes.
     fn is_current(&self, manifest: &Manifest, task: &str) -> bool {
-        self.tasks.get(task).is_some_and(|graders| graders.described == built_in_graders(manifest, task))
+        let Some(graders) = self.tasks.get(task) else { return false };
+        !self.has_late_manifest || graders.described == built_in_graders(manifest, task)
     }
 
     fn of_task(&self, task: &str) -> &[MetricGrader] {
@@ -79,6 +81,10 @@ impl Regrader for RunGraders {
             }
         }
         self.tasks.insert(task.into(), TaskGraders { described, usable });
+    }
+
+    fn note_manifest(&mut self) {
+        self.has_late_manifest |= !self.tasks.is_empty();
     }
 
     fn expect(&self, response: &Response) -> Vec<Expected> {

@@ -65,6 +65,7 @@ impl OpenRun {
             match &item.event {
                 Event::Manifest(manifest) => {
                     self.manifest.merge((**manifest).clone());
+                    self.grades.graders.note_manifest();
                 }
                 Event::Response(response) => self.grades.graders.prepare(&self.manifest, &response.task),
                 Event::Grade(grade) => self.grades.graders.prepare(&self.manifest, &grade.task),

@@ -27,6 +27,8 @@ pub struct Writer {
     remembered_at: Instant,
     /// The write that failed. What it left on the disk is unknown, so none may follow.
     failure: Option<Error>,
+    /// The ledger extended what this machine saw when it was opened. It only grows, so it still does.
+    extends_last_seen: bool,
     pub(crate) made_key: bool,
     pub(crate) made_ledger: bool,
 }
@@ -65,6 +67,7 @@ impl Writer {
             policies: HashMap::new(),
             remembered_at: Instant::now(),
             failure: None,
+            extends_last_seen: false,
             made_key,
             made_ledger: false,
         };
@@ -74,6 +77,7 @@ impl Writer {
         if let Some(detail) = writer.ledger.last_seen.rollback(&writer.ledger.log)? {
             return Err(Error::from(&Doubt::RolledBack { detail }));
         }
+        writer.extends_last_seen = true;
         if let Some(abandoned) = writer.ledger.last_seen.abandoned() {
             writer
                 .commit(&[Draft::control(Kind::ACCEPT, &control::Accept { abandoned: abandoned.as_str().into() })])?;
@@ -272,7 +276,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         let Ledger { log, catalog, home, last_seen, .. } = &mut self.ledger;
-        if log.size() > 0 && matches!(last_seen.rollback(log), Ok(None)) {
+        if self.extends_last_seen {
             last_seen.keep(log.checkpoint());
             catalog.save(catalog::index(log, home), log);
         }

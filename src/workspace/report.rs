@@ -47,6 +47,9 @@ impl Workspace {
         }
         report.caveats.extend_from_slice(&options.caveats);
         report.caveats.extend(first.objections(&session)?.iter().map(ToString::to_string));
+        if let Place::Bundle(bundled) = &first.place {
+            report.caveats.extend(bundled.bundle.predicate.other_runs_in_words());
+        }
         if let Some(path) = &options.html {
             std::fs::write(path, report.html(&subjects)).at(path.display())?;
         }

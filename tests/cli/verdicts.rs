@@ -352,6 +352,17 @@ fn a_true_headline_does_not_cover_for_a_false_one() {
 }
 
 #[test]
+fn a_headline_that_is_no_number_does_not_reproduce_one() {
+    let user = User::new();
+    for (name, bleu) in [("a", json!(40)), ("b", Value::Null)] {
+        let mut run = events(name, "1111", 1.0);
+        run[9]["scores"].as_array_mut().unwrap().push(json!({"task": "t", "metric": "bleu", "score": bleu}));
+        user.append(&lines(run));
+    }
+    user.run(&["diagnose", "a", "b", "--exit-code"]).exits(1).says("no number in B");
+}
+
+#[test]
 fn a_blocked_run_is_released_under_no_other_name_until_the_block_is_superseded() {
     let user = holding(events("r", "1111", 1.0));
     let bundle = |name| user.run(&["bundle", name, "-o", "b.zip", "--release"]);
@@ -371,6 +382,7 @@ fn a_related_run_is_found_by_its_served_model_and_told_by_its_rows() {
     let user = holding(served(with(events("other", "1000", 1.0), "manifest", "model", json!({"id": "lab/m"}))));
     user.append(&lines(served(events("r", "1111", 1.0))));
     verify_bundled(&user, "r").exits(0).says("t 0.250");
+    user.ok(&["report", "b.zip"]).says("Another run of the same model");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::Facts;
 use crate::audit::finding::{Found, Seen};
 use crate::audit::tally::Score;
-use crate::evidence::{Aggregation, Case, Metric, Setting, Status, Trial};
+use crate::evidence::{Aggregation, Case, Metric, Status, Trial};
 
 pub fn cases_missing(facts: &Facts) -> Vec<Found> {
     let tasks = facts.tasks_where(|task| facts.coverage(task).missing > 0);
@@ -82,8 +82,7 @@ fn is_success(trial: &Trial, metric: &Metric) -> bool {
 pub fn trials_missing(facts: &Facts) -> Vec<Found> {
     let mut short = Vec::new();
     for &task in &facts.tasks {
-        let planned = facts.run.manifest.declared(task).circumstances.get("trials").and_then(Setting::as_u64);
-        let Some(planned) = planned.filter(|planned| *planned > 1) else { continue };
+        let Some(planned) = facts.run.manifest.planned_trials(task).filter(|planned| *planned > 1) else { continue };
         let cases = facts.run.cases(task);
         let metric = facts.main_metric(task);
         if facts.run.manifest.logs_draws_as_one_trial() && cases.iter().all(|case| case.trials.len() <= 1) {

@@ -4,6 +4,7 @@ use super::PairFacts;
 use crate::audit::finding::{Class, Found, Seen};
 use crate::audit::pairing::TaskPairs;
 use crate::audit::tally::{Score, is_rounding_of};
+use crate::evidence::Run;
 
 pub fn shared_cache(facts: &PairFacts) -> Vec<Found> {
     let shares_cache = |task: &TaskPairs| {
@@ -29,10 +30,16 @@ pub fn headlines_differ(facts: &PairFacts) -> Vec<Found> {
         return Vec::new();
     }
     for [of_a, of_b] in facts.shared_scores() {
-        if let Some((a, b)) = of_a.score.zip(of_b.score)
-            && !are_equal(a, of_a, b, of_b)
-        {
-            return vec![Found::fault(Seen::HeadlinesDiffer { metric: of_a.metric.clone(), a, b }).in_task(&of_a.task)];
+        let is_reported = |run: &Run, score: &Score| run.headlines(&score.task).any(|own| own.metric == score.metric);
+        let differ = match (of_a.score, of_b.score) {
+            (Some(a), Some(b)) => !are_equal(a, of_a, b, of_b),
+            (Some(_), None) => is_reported(facts.runs[1], of_b),
+            (None, Some(_)) => is_reported(facts.runs[0], of_a),
+            (None, None) => false,
+        };
+        if differ {
+            let seen = Seen::HeadlinesDiffer { metric: of_a.metric.clone(), a: of_a.score, b: of_b.score };
+            return vec![Found::fault(seen).in_task(&of_a.task)];
         }
     }
     Vec::new()

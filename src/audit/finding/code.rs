@@ -89,7 +89,7 @@ pub(in crate::audit) enum Seen {
     /// Two runs share a response cache, and no output is known to differ.
     SharedCache { outputs_compared: bool },
     /// Two runs have equal cases and results, and report other scores.
-    HeadlinesDiffer { metric: String, a: f64, b: f64 },
+    HeadlinesDiffer { metric: String, a: Option<f64>, b: Option<f64> },
     /// Two runs have no outputs to compare.
     NothingToCompare,
     /// Some cases of two runs have no partner.

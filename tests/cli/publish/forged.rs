@@ -99,7 +99,7 @@ impl Forgery {
                 slots
                     .filter(|slot| slot.get(1).and_then(Cbor::as_bytes).is_some_and(|body| holds(body, text)))
                     .collect(),
-            )
+            );
         })
     }
 

@@ -84,7 +84,8 @@ pub fn message(found: &Found) -> String {
             "the runs share a response cache and no result differs, so B may never have called the model".into()
         }
         Seen::HeadlinesDiffer { metric, a, b } => {
-            format!("the cases have equal results, yet {tasks} reports {metric} {a:.4} in A and {b:.4} in B")
+            let [a, b] = [a, b].map(|score| score.map_or("no number".into(), |score| format!("{score:.4}")));
+            format!("the cases have equal results, yet {tasks} reports {metric} {a} in A and {b} in B")
         }
         Seen::NothingToCompare => "the runs have no outputs to compare".into(),
         Seen::CasesUnpaired => "some cases could not be paired".into(),
