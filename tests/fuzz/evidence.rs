@@ -66,7 +66,7 @@ impl Signed {
             "subject": [subject("checkpoint", &CHECKPOINT), subject("records", records)],
             "predicateType": "urn:evl:bundle:v1",
             "predicate": {
-                "baseline": "v1", "origin": origin, "signer": public_key(),
+                "baseline": "v2", "origin": origin, "signer": public_key(),
                 "scores_only": false, "other_attempts": 0, "superseded": false,
             },
         })

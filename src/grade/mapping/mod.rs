@@ -13,6 +13,11 @@ use serde_json::Value;
 
 /// A grader for each metric of `task` that has a built-in one, under the metric's name.
 pub fn built_in_graders(manifest: &Manifest, task: &str) -> Vec<(Grader, GraderOrigin)> {
+    let mut layers = manifest.tasks.get(task).map(|spec| &spec.settings).into_iter().chain([&manifest.settings]);
+    // Merging the settings is most of the cost for a run of many tasks, and is of no use where nothing names a grader.
+    if manifest.declared_metrics(task).is_empty() && !layers.any(|of| of.evaluator.contains_key("graders")) {
+        return Vec::new();
+    }
     let settings = manifest.declared(task);
     let mut found = Vec::new();
     if let Some(own) = settings.evaluator.get("graders") {
