@@ -100,7 +100,8 @@ impl Workspace {
             let header = parent.child(RunOrigin::Regraded, options.name.as_deref(), &old.manifest.format);
             let id = RunId(rand::random());
             appender.import_run(&regraded, id, header, Naming::of(&options.name))?;
-            let new = self.load_new_run(appender, id, KeepText::Examples)?;
+            // The ledger has just checked these grades, and the run holds what it found.
+            let new = self.read_new_run(appender, id, |source| Run::read(source, KeepText::Examples))?;
             let mut diagnosis = diagnose_child(appender, &old, &new, [parent.id, id])?;
             // The change of grader is the one that was asked for, so it is nothing to undo.
             for finding in &mut diagnosis.findings {

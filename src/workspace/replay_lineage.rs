@@ -67,7 +67,16 @@ impl Source for Reopened {
 impl Workspace {
     /// Reads back a run that `appender` wrote. If it was encrypted for others, only that writer still has its key.
     pub(super) fn load_new_run(&self, appender: &mut Appender, id: RunId, keep: KeepText) -> Result<Run> {
-        let mut run = grade::load(&stored(appender.writer()?.ledger(), id)?, keep)?;
+        self.read_new_run(appender, id, |source| grade::load(source, keep))
+    }
+
+    pub(super) fn read_new_run(
+        &self,
+        appender: &mut Appender,
+        id: RunId,
+        read: impl FnOnce(&dyn Source) -> Result<Run>,
+    ) -> Result<Run> {
+        let mut run = read(&stored(appender.writer()?.ledger(), id)?)?;
         run.source = Some(Arc::new(Reopened { workspace: self.clone(), id, name: run.name.clone() }));
         Ok(run)
     }
