@@ -149,10 +149,6 @@ pub fn key_text(given: &str) -> Result<String> {
     }
 }
 
-pub fn write_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    std::fs::write(path, bytes).at(path.display())
-}
-
 #[derive(clap::Args, Default)]
 pub struct PolicyArguments {
     /// public, internal, confidential, personal, minimal, or a TOML file [default: internal]

@@ -3,10 +3,11 @@ mod scores;
 mod text;
 
 use super::Exit;
-use super::context::{Context, PolicyArguments, write_file};
+use super::context::{Context, PolicyArguments};
 use crate::audit::Verdict;
 use crate::error::{Fault, Result};
 use crate::evidence::Layer;
+use crate::store::{OutputFile, Readers};
 use crate::workspace::DiagnoseRunsOptions;
 
 pub use crate::workspace::Diagnosed;
@@ -64,7 +65,7 @@ impl Arguments {
         };
         let result = context.workspace.diagnose(&self.a, &self.b, &options)?;
         if let Some((path, page)) = self.html.as_ref().zip(result.page.as_ref()) {
-            write_file(path, page)?;
+            OutputFile::write(path, Readers::Owner, page)?;
         }
         context.print(&result, |screen, result| text::draw(screen, result, self.all))?;
         Ok(match result.diagnosis.verdict {

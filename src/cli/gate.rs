@@ -2,11 +2,12 @@ mod ci;
 mod history;
 
 use super::Exit;
-use super::context::{Context, write_file};
+use super::context::Context;
 use super::screen::{BAD, DIM, DOUBT, GOOD, Screen};
 use crate::error::{At, Fault, Result};
 use crate::evidence::Layer;
 use crate::import::read_text;
+use crate::store::{OutputFile, Readers};
 use crate::workspace::{GateOptions, Limit, Outcome, Rules, Tasks};
 use std::path::PathBuf;
 
@@ -80,10 +81,10 @@ impl Arguments {
         };
         let gated = context.workspace.gate(run, &options)?;
         if let Some(path) = &self.junit {
-            write_file(path, ci::junit(&gated))?;
+            OutputFile::write(path, Readers::Anyone, ci::junit(&gated))?;
         }
         if let Some(path) = &self.markdown {
-            write_file(path, ci::markdown(&gated))?;
+            OutputFile::write(path, Readers::Anyone, ci::markdown(&gated))?;
         }
         context.print(&gated, draw)?;
         Ok(exit(gated.decision.decision))

@@ -3,10 +3,11 @@
 use super::disclosure::{Disclosure, Withholder};
 use super::related::related_runs;
 use super::{Report, Subject};
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::evidence::{Digest, Disposition, KeepText};
 use crate::ledger::{Draft, Key, Ledger, StoredBaseline, TrustedLedger, Writer};
 use crate::proof::{Checkpoint, Entry, InBundle, Kind, RunId, control};
+use crate::store::{OutputFile, Readers};
 use crate::verify::{Bundle, CHECKPOINT, Excerpt, Predicate, RECORDS, RelatedRun, STATEMENT, Statement, Zip};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -59,17 +60,14 @@ pub fn write_bundle(
     let runs: Vec<_> = frozen.baseline.runs.iter().map(|run| run.id).collect();
     let mut writer = open_writer()?;
     let takes_release = request.disclosure.takes_release(trusted, &runs)?;
-    let folder = request.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::NamedTempFile::new_in(folder).at(folder.display())?;
+    let output = OutputFile::create(request.path, Readers::Anyone)?;
     if takes_release {
         writer.require_role_for(Kind::RELEASE)?;
         let release = control::Release { content: !request.disclosure.scores_only, baseline: frozen.entry.index };
         writer.commit(&[Draft::control(Kind::RELEASE, &release).about(None, Some(frozen.entry.index))])?;
     }
-    let bundled = fill(file.as_file(), &writer, &frozen, request)?;
-    // It is made to be handed on, unlike the temporary file that it was.
-    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-    file.persist(request.path).map_err(|error| error.error).at(request.path.display())?;
+    let bundled = fill(output.file(), &writer, &frozen, request)?;
+    output.finish()?;
     Ok(bundled)
 }
 

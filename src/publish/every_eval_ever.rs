@@ -3,9 +3,10 @@
 use crate::audit::{Check, Score};
 use crate::error::{At, Error, Result};
 use crate::evidence::{Case, Digest, Mark, Run, Setting, Trial, json};
+use crate::store::{OutputFile, Readers, create_private_dir};
 use serde_json::{Value, json};
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 const VERSION: &str = "0.3.0";
@@ -20,11 +21,12 @@ pub fn write_every_eval_ever(run: &Run, check: &Check, organization: &str, folde
     let id = format!("{}/{}/{now}", run.name, model.replace('/', "_"));
 
     let place = format!("data/{}/{}/{}", path_part(&run.name), path_part(developer), path_part(name));
-    std::fs::create_dir_all(folder.join(&place)).at(folder.display())?;
+    create_private_dir(&folder.join(&place)).at(folder.display())?;
     let stem = random_uuid();
     let samples_name = format!("{place}/{stem}_samples.jsonl");
     let samples_path = folder.join(&samples_name);
-    let rows = write_samples(run, &id, &model, &samples_path).at(samples_path.display())?;
+    let samples = OutputFile::create(&samples_path, Readers::Owner)?;
+    let rows = write_samples(run, &id, &model, samples.file()).at(samples_path.display())?;
 
     let results: Vec<_> = check.scores.iter().filter_map(|score| result(run, score)).collect();
     let aggregate = json!({
@@ -51,11 +53,14 @@ pub fn write_every_eval_ever(run: &Run, check: &Check, organization: &str, folde
             "file_path": samples_name,
             "total_rows": rows,
             "hash_algorithm": "sha256",
-            "checksum": Digest::of_file(&samples_path)?,
+            "checksum": Digest::of_reader(samples.file())?,
         },
     });
     let aggregate_path = folder.join(format!("{place}/{stem}.json"));
-    std::fs::write(&aggregate_path, format!("{aggregate:#}\n")).at(aggregate_path.display())?;
+    let summary = OutputFile::create(&aggregate_path, Readers::Owner)?;
+    summary.file().write_all(format!("{aggregate:#}\n").as_bytes()).at(aggregate_path.display())?;
+    samples.finish()?;
+    summary.finish()?;
     Ok([aggregate_path, samples_path])
 }
 
@@ -76,9 +81,9 @@ fn known_or_unknown(setting: Option<&Setting>) -> String {
     }
 }
 
-/// Returns how many rows it wrote.
-fn write_samples(run: &Run, evaluation: &str, model: &str, path: &Path) -> io::Result<u64> {
-    let mut file = BufWriter::new(File::create_new(path)?);
+/// Returns how many rows it wrote, and leaves the file at its start.
+fn write_samples(run: &Run, evaluation: &str, model: &str, file: &File) -> io::Result<u64> {
+    let mut file = BufWriter::new(file);
     let mut rows = 0;
     for (task, case) in run.all_cases() {
         for trial in &case.trials {
@@ -92,6 +97,7 @@ fn write_samples(run: &Run, evaluation: &str, model: &str, path: &Path) -> io::R
         }
     }
     file.flush()?;
+    file.rewind()?;
     Ok(rows)
 }
 

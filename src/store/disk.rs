@@ -1,6 +1,6 @@
 //! The few file operations that a ledger needs. All syncing and renaming goes through here.
 
-use super::Lock;
+use super::{Lock, OutputFile, Readers};
 use crate::error::{At, Result};
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind::NotFound, IoSlice, Read, Seek, SeekFrom, Write};
@@ -139,19 +139,20 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Writes a whole file that only its owner can read, so that it appears at once or not at all.
 /// A precious file is synced, and never replaces one that exists.
 pub fn write_private(path: &Path, bytes: &[u8], is_precious: bool) -> Result<()> {
-    write_through_temporary(path, bytes, is_precious).at(path.display())
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder).at(path.display())?;
+    if !is_precious {
+        return replace_by_renaming(folder, path, bytes).at(path.display());
+    }
+    let output = OutputFile::create(path, Readers::Owner)?;
+    output.file().write_all(bytes).at(path.display())?;
+    output.finish_new()
 }
 
-fn write_through_temporary(path: &Path, bytes: &[u8], is_precious: bool) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    create_private_dir(folder)?;
+/// Other processes read these files, and must never find one missing. None holds text or a secret of a ledger.
+fn replace_by_renaming(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
-    if !is_precious {
-        file.persist(path)?;
-        return Ok(());
-    }
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
-    File::open(folder)?.sync_all()
+    file.persist(path)?;
+    Ok(())
 }

@@ -4,6 +4,7 @@ mod bucket;
 mod disk;
 mod folder;
 pub mod index;
+mod output;
 mod s3;
 #[cfg(test)]
 pub mod simulated;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub use disk::{create_private_dir, write_private};
+pub use output::{OutputFile, Readers};
 
 /// Where a ledger is.
 #[derive(Debug, Clone, PartialEq, Eq)]

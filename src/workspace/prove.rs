@@ -1,10 +1,11 @@
 //! `prove` and `checkpoint`: small signed things to hand to someone who has no ledger.
 
 use super::{Session, Workspace};
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::evidence::{Digest, KeepText, Run};
 use crate::ledger::Key;
 use crate::proof::{Kind, Receipt};
+use crate::store::{OutputFile, Readers};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::path::Path;
@@ -63,7 +64,7 @@ impl Workspace {
         if let Some(path) = body {
             let absent = |why: crate::evidence::Absence| format!("the body of record {index} is {}", why.name());
             let body = ledger.record(index)?.body.map_err(|why| Error::unestablished(absent(why)))?;
-            std::fs::write(path, body).at(path.display())?;
+            OutputFile::write(path, Readers::Owner, body)?;
         }
         let author = ledger.authority().member(receipt.entry.author)?.key.to_string();
         Ok(Proof { index, author, proof: receipt.to_string() })

@@ -3,10 +3,11 @@
 use super::Workspace;
 use super::cases::{Origin, Texts};
 use super::resolve::{Place, Resolved};
-use crate::error::{At, Result};
+use crate::error::Result;
 use crate::evidence::KeepText;
 use crate::publish::Subject;
 use crate::publish::{Report, RunReport};
+use crate::store::{OutputFile, Readers};
 use std::path::PathBuf;
 
 /// What a report says beside the run's own evidence, and where its page goes.
@@ -51,7 +52,7 @@ impl Workspace {
             report.caveats.extend(bundled.bundle.predicate.other_runs_in_words());
         }
         if let Some(path) = &options.html {
-            std::fs::write(path, report.html(&subjects)).at(path.display())?;
+            OutputFile::write(path, Readers::Owner, report.html(&subjects))?;
         }
         Ok(report)
     }
