@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use std::io::Write;
 
-/// List the ledger's records
+/// List the ledger's records, each with its run and outcome
+///
+/// The scores of grades are shown with --run or --kind grade.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(long)]
@@ -53,7 +55,7 @@ impl Arguments {
     }
 }
 
-fn milliseconds(text: &str) -> Result<u64, String> {
+pub fn milliseconds(text: &str) -> Result<u64, String> {
     let in_utc = || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time));
     match text.parse::<jiff::Timestamp>().or_else(|_| in_utc()) {
         Ok(time) => Ok(time.as_millisecond().max(0) as u64),
@@ -65,7 +67,15 @@ fn write_line(out: &mut impl Write, record: &LoggedRecord) -> std::io::Result<()
     let LoggedRecord { index, time, kind, .. } = record;
     let run = record.run.map_or("-".into(), |run| run.short());
     let author = clip(&record.author, 16);
-    writeln!(out, "{index:>5} {time} {kind:<12} {run:<12} {author:<10} {}", plain(&marks(record)))
+    let marks = plain(&marks(record));
+    let name = record.run_name.as_deref().map_or("-".into(), plain);
+    write!(out, "{index:>5} {time} {kind:<12} {run:<12} {author:<10} {marks:<10} {name}")?;
+    match &record.outcome {
+        // The marks have said so.
+        Some(_) if record.erased => writeln!(out),
+        Some(outcome) => writeln!(out, "  {}", plain(outcome)),
+        None => writeln!(out),
+    }
 }
 
 /// The record's tags, and what has been done to its body.

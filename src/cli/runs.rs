@@ -1,9 +1,9 @@
 use super::Exit;
 use super::context::Context;
-use super::screen::{DIM, Screen};
+use super::screen::{DIM, DOUBT, Screen};
 use crate::error::Result;
 use crate::words::{quoted, some_of};
-use crate::workspace::RunList;
+use crate::workspace::{ListedRun, RunList};
 
 /// List the ledger's runs and baselines
 #[derive(clap::Args)]
@@ -35,6 +35,7 @@ fn draw(screen: &mut Screen, listed: &RunList) {
         ]);
     }
     screen.table(&table);
+    draw_retention(screen, &listed.runs);
     for run in &listed.runs {
         if let Some(closer) = &run.closed_by
             && *closer != run.author
@@ -54,5 +55,23 @@ fn draw(screen: &mut Screen, listed: &RunList) {
             line += &format!("; supersedes {earlier}");
         }
         screen.field(&baseline.name, line);
+    }
+}
+
+/// The marks have a table of their own, as the other one has no room left for them.
+fn draw_retention(screen: &mut Screen, runs: &[ListedRun]) {
+    let marked: Vec<_> = runs.iter().filter(|run| !run.retention.marks().is_empty()).collect();
+    if marked.is_empty() {
+        return;
+    }
+    let mut table = vec![["name", "state", "due"].map(String::from).to_vec()];
+    for run in &marked {
+        let due = run.retention.due.as_ref().map_or("-".into(), |due| due.chars().take(10).collect());
+        table.push(vec![run.opening.name.clone(), run.retention.marks().join(", "), due]);
+    }
+    screen.heading("Retention");
+    screen.table(&table);
+    if marked.iter().any(|run| run.retention.overdue && !run.retention.held) {
+        screen.item(DOUBT, "  ! ", "An owner erases what is overdue with: evl erase --expired --yes");
     }
 }

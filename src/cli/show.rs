@@ -6,6 +6,7 @@ use super::context::Context;
 use super::screen::{Screen, clip};
 use crate::error::Result;
 use crate::evidence::{Layer, SettingMap};
+use crate::verify::ErasedExtent;
 use crate::workspace::{ShowCaseOptions, ShownRecord, ShownRun, SignedRun};
 
 /// Show a run, one of its cases, or one record
@@ -77,9 +78,9 @@ fn draw_provenance(screen: &mut Screen, signed: &SignedRun) {
         screen.field("authors", format!("{}; each signed a part of it", signed.authors.join(", ")));
     }
     if let (Some(policy), Some(owner)) = (&signed.policy, &signed.policy_owner) {
-        let held = if signed.held == Some(true) { "; under a legal hold" } else { "" };
-        screen.field("policy", format!("{policy}, owned by {owner}; tags: {}{held}", signed.tags.join(", ")));
+        screen.field("policy", format!("{policy}, owned by {owner}; tags: {}", signed.tags.join(", ")));
     }
+    draw_retention(screen, signed);
     for source in opening.sources.iter().take(4) {
         screen.field("source", source.to_string());
     }
@@ -88,6 +89,25 @@ fn draw_provenance(screen: &mut Screen, signed: &SignedRun) {
     }
     if let Some(bundle) = opening.bundle {
         screen.field("of bundle", bundle.to_string());
+    }
+}
+
+fn draw_retention(screen: &mut Screen, signed: &SignedRun) {
+    let is_held = signed.held == Some(true);
+    if is_held {
+        screen.field("held", "under a legal hold, so nothing of it can be erased");
+    }
+    match signed.erased {
+        Some(ErasedExtent::InPart) => screen.field("erased", "in part; some of its text is left"),
+        Some(ErasedExtent::AllText) => screen.field("erased", "all of its text"),
+        None => {}
+    }
+    let Some(due) = &signed.due else { return };
+    if signed.overdue == Some(true) {
+        let when = if is_held { "once the hold is lifted, " } else { "" };
+        screen.field("overdue", format!("since {due}; {when}an owner erases it with `evl erase --expired --yes`"));
+    } else {
+        screen.field("retention", format!("until {due}"));
     }
 }
 
@@ -106,7 +126,12 @@ fn draw_record(screen: &mut Screen, shown: &ShownRecord) {
     screen.heading(format!("Record {}: {}", entry.index, entry.kind));
     screen.field("signed", format!("by {} at {} by their own clock", entry.author, entry.time));
     if let Some(run) = entry.run {
-        screen.field("run", run.to_string());
+        screen.field("run", entry.run_name.as_ref().map_or(run.to_string(), |name| format!("{name} ({run})")));
+    }
+    if let Some(outcome) = &entry.outcome
+        && shown.absent.is_none()
+    {
+        screen.field("outcome", outcome);
     }
     screen.field("tags", super::log::marks(entry));
     if let Some(why) = shown.absent {

@@ -11,8 +11,6 @@ use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-const DAY_MS: u64 = 86_400_000;
-
 /// What to erase from one run.
 #[derive(Debug, Clone)]
 pub struct Selection {
@@ -82,24 +80,6 @@ impl Ledger {
         }
         Ok(plans)
     }
-
-    /// The runs that are past their policy's retention period at `now`, in milliseconds.
-    pub(crate) fn expired(&self, now: u64) -> Result<Vec<StoredRun<'_>>> {
-        let mut retention_days = BTreeMap::new();
-        let mut found = Vec::new();
-        for run in self.runs()? {
-            let index = run.policy_index()?;
-            let days = match retention_days.get(&index) {
-                Some(days) => *days,
-                None => self.policy(index)?.retention_days,
-            };
-            retention_days.insert(index, days);
-            if days.is_some_and(|days| run.entry.time.saturating_add(u64::from(days) * DAY_MS) <= now) {
-                found.push(run);
-            }
-        }
-        Ok(found)
-    }
 }
 
 fn is_child_outside(run: &StoredRun, family: &BTreeSet<RunId>) -> bool {
@@ -134,7 +114,7 @@ impl CaseSubjects {
     }
 }
 
-fn plan_for(run: &StoredRun, selection: &Selection) -> Result<Erased> {
+pub(super) fn plan_for(run: &StoredRun, selection: &Selection) -> Result<Erased> {
     let cases = match &selection.cases {
         Some(cases) => Some(CaseSubjects::of(run, cases, run.numbering()?)?),
         None => None,

@@ -2,7 +2,7 @@
 
 use super::log::{AtCommit, Log};
 use super::prover::contradiction;
-use super::{Doubt, Home, LastSeen};
+use super::{Catalog, DataKeys, Doubt, Home, LastSeen, Ledger};
 use crate::error::{At, Error, Result};
 use crate::evidence::GradeTally;
 use crate::evidence::json::{self, Nesting};
@@ -35,16 +35,27 @@ pub fn check_ledger(location: &Location, home: &Home, against: &Against, checkli
         log.require_ledger(location)?;
         Ok((log, last_seen))
     };
-    match checklist.attempt(ClaimCode::Records, open())? {
-        Some((log, last_seen)) => check_log(&log, &last_seen, against, checklist),
-        None => Ok(()),
+    let Some((log, last_seen)) = checklist.attempt(ClaimCode::Records, open())? else { return Ok(()) };
+    let Some(catalog) = check_log(&log, &last_seen, against, checklist)? else { return Ok(()) };
+    let ledger = Ledger { log, catalog, home: home.clone(), last_seen, data_keys: DataKeys::default() };
+    // A policy that this version cannot read says nothing of whether the records are intact.
+    if let Err(error) = ledger.note_retention(super::now(), checklist) {
+        let message = format!("which runs are overdue, held or erased could not be told: {error}");
+        checklist.warn(WarningCode::RetentionUnknown, message);
     }
+    Ok(())
 }
 
-pub(super) fn check_log(log: &Log, last_seen: &LastSeen, against: &Against, checklist: &mut Checklist) -> Result<()> {
+/// Returns the catalog of the records that it checked, unless something is broken.
+pub(super) fn check_log(
+    log: &Log,
+    last_seen: &LastSeen,
+    against: &Against,
+    checklist: &mut Checklist,
+) -> Result<Option<Catalog>> {
     checklist.found.origin = Some(log.checkpoint().origin.clone());
     checklist.found.records = log.size();
-    let Some(walked) = checklist.attempt(ClaimCode::Records, walk(log))? else { return Ok(()) };
+    let Some(walked) = checklist.attempt(ClaimCode::Records, walk(log))? else { return Ok(None) };
     let authority = log.chain.authority();
     checklist.rests_on(&authority.member(0)?.key, against.trust, "first owner");
     note_records(log, &walked, checklist);
@@ -52,10 +63,11 @@ pub(super) fn check_log(log: &Log, last_seen: &LastSeen, against: &Against, chec
     let outcome = note_end(log, [(last_seen.recalled.as_ref(), LastSeen::SOURCE), (against.since, GIVEN)], checklist);
     checklist.attempt(ClaimCode::NoRollback, outcome)?;
     timestamp::note(&walked.anchors, against.roots, checklist);
-    if !checklist.is_broken() {
-        last_seen.keep(log.checkpoint());
+    if checklist.is_broken() {
+        return Ok(None);
     }
-    Ok(())
+    last_seen.keep(log.checkpoint());
+    Ok(Some(walked.catalog))
 }
 
 const GIVEN: &str = "the given checkpoint has";
@@ -130,6 +142,7 @@ fn note_end(log: &Log, earlier: [(Option<&Checkpoint>, &str); 2], checklist: &mu
 #[derive(Default)]
 struct Walked {
     census: Census,
+    catalog: Catalog,
     commits: u64,
     erased: u64,
     /// Each with the size of the checkpoint that it is on.
@@ -169,6 +182,7 @@ fn walk(log: &Log) -> Result<Walked> {
                 let close = if entry.kind == Kind::CLOSE { closes.next() } else { None };
                 walked.census.add(entry, leaf, close).at_commit(store, commit)?;
             }
+            walked.catalog.add(commit);
             walked.commits += 1;
             walked.erased += bodies.erased;
             walked.contradicted.extend(bodies.contradicted);

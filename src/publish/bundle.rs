@@ -76,6 +76,9 @@ fn releasable(ledger: &Ledger, name: &str) -> Result<StoredBaseline> {
         let problem = Error::input(format!("the ledger has no baseline `{name}`"));
         return Err(problem.hint("make one with: evl freeze RUN --name NAME"));
     };
+    for run in &frozen.baseline.runs {
+        ledger.require_not_overdue(run.id)?;
+    }
     // A block is on the runs, so another baseline of the same runs is no way around it.
     let all = ledger.baselines()?;
     let is_lifted = |blocked: &str| all.iter().any(|later| later.baseline.supersedes.as_deref() == Some(blocked));

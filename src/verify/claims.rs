@@ -1,6 +1,6 @@
 //! Claims, and the status that follows from them. No status is a default: a check that was never made is no pass.
 
-use super::{BaselineOverview, RelatedRun, RunOverview, Trust};
+use super::{BaselineOverview, MarkedRun, RelatedRun, RunOverview, Trust};
 use crate::audit::Code;
 use crate::error::{Error, Fault, Result};
 use crate::proof::PublicKey;
@@ -98,6 +98,14 @@ pub enum WarningCode {
     ClockWentBack,
     /// A run was never closed, so it may lack records.
     RunNotClosed,
+    /// A run is past its retention, and has not been erased.
+    RunOverdue,
+    /// A legal hold keeps a run from erasure.
+    RunHeld,
+    /// A run was erased, wholly or in part.
+    RunErased,
+    /// It could not be told which runs are overdue, held or erased.
+    RetentionUnknown,
     /// An erasure was cut short.
     ErasureUnfinished,
     /// Part of a commit follows the last whole one.
@@ -166,6 +174,8 @@ pub struct Verification {
     pub runs: Vec<RunOverview>,
     /// For a bundle: the other runs of the same model and tasks that its signer discloses.
     pub related: Vec<RelatedRun>,
+    /// For a ledger: the runs that are held, erased or overdue.
+    pub retention: Vec<MarkedRun>,
     /// What was and was not shown.
     #[serde(flatten)]
     pub claims: Claims,
@@ -217,6 +227,7 @@ impl Checklist {
             baseline: None,
             runs: Vec::new(),
             related: Vec::new(),
+            retention: Vec::new(),
             claims: Claims { all: Vec::new(), proved: Vec::new(), not_proved: Vec::new() },
         };
         Self { subject, found }
@@ -305,6 +316,7 @@ impl Checklist {
         found.baseline = None;
         found.runs.clear();
         found.related.clear();
+        found.retention.clear();
         found
     }
 }

@@ -1,9 +1,9 @@
-//! `log` and `show --record`: the ledger's records, as their entries describe them.
+//! `log` and `show --record`: the ledger's records, with the name of each one's run and its outcome.
 
 use super::Workspace;
 use crate::error::{Error, Result};
 use crate::evidence::{Absence, Digest};
-use crate::ledger::{Key, Ledger};
+use crate::ledger::{Key, Ledger, Narrator, Told};
 use crate::proof::Kind;
 use crate::proof::{Entry, Member, RunId};
 use crate::verify::content_as_json;
@@ -29,7 +29,7 @@ pub struct LogOptions {
     pub until: Option<u64>,
 }
 
-/// What a record's entry says of it.
+/// What a record's entry says of it, and what it decided.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct LoggedRecord {
     /// Its place in the ledger, from 0.
@@ -40,6 +40,10 @@ pub struct LoggedRecord {
     pub kind: String,
     /// The run that it belongs to or is about.
     pub run: Option<RunId>,
+    /// The name of that run.
+    pub run_name: Option<String>,
+    /// What it decided or changed, in a few words, or why its body cannot be read. Null where it decides nothing.
+    pub outcome: Option<String>,
     /// Who signed it.
     pub author: String,
     /// The index of the policy's record.
@@ -71,7 +75,9 @@ pub struct ShownRecord {
 }
 
 impl Workspace {
-    /// Shows `each` the ledger's records in order, without reading any body. An error from it ends the listing.
+    /// Shows `each` the ledger's records in order. An error from it ends the listing.
+    ///
+    /// No prompt, output or note is read. Grades are read only where `options` names a run, or their kind.
     pub fn log(&self, options: &LogOptions, mut each: impl FnMut(LoggedRecord) -> std::io::Result<()>) -> Result<()> {
         let session = self.session();
         let run = match &options.run {
@@ -89,14 +95,12 @@ impl Workspace {
             (None, [only]) if Key::is_catalogued(*only) => Some(Key::Kind(*only)),
             (None, _) => None,
         };
+        let is_listed = |entry: &Entry| {
+            (run.is_none() || entry.run == run) && authors.contains(&entry.author) && options.admits(entry)
+        };
+        let mut narrator = Narrator::new(ledger, run.is_some() || options.kinds.contains(&Kind::GRADE));
         ledger.commits(key, &mut |commits| {
-            for entry in commits.iter().flat_map(|commit| &commit.entries) {
-                let is_of_run = run.is_none() || entry.run == run;
-                if is_of_run && authors.contains(&entry.author) && options.admits(entry) {
-                    each(LoggedRecord::of(ledger, entry)?)?;
-                }
-            }
-            Ok(())
+            narrator.tell(commits, &is_listed, &mut |told| Ok(each(LoggedRecord::of(ledger, told)?)?))
         })
     }
 
@@ -105,7 +109,16 @@ impl Workspace {
         let session = self.session();
         let ledger = session.ledger()?;
         let record = ledger.record(index)?;
-        let entry = LoggedRecord::of(ledger, &record.entry)?;
+        let mut logged = None;
+        Narrator::new(ledger, true).tell(
+            &[ledger.commit_holding(index)?],
+            &|entry| entry.index == index,
+            &mut |told| {
+                logged = Some(LoggedRecord::of(ledger, told)?);
+                Ok(())
+            },
+        )?;
+        let entry = logged.ok_or_else(|| Error::failed(format!("{record} is not in its commit")))?;
         Ok(match &record.body {
             Ok(body) => ShownRecord { entry, absent: None, content: Some(content_as_json(&record.entry, body)?) },
             Err(why) => ShownRecord { entry, absent: Some(*why), content: None },
@@ -129,12 +142,14 @@ impl LogOptions {
 }
 
 impl LoggedRecord {
-    fn of(ledger: &Ledger, entry: &Entry) -> Result<Self> {
+    fn of(ledger: &Ledger, Told { entry, run_name, outcome }: Told) -> Result<Self> {
         Ok(Self {
             index: entry.index,
             time: words::time(entry.time),
             kind: entry.kind.to_string(),
             run: entry.run,
+            run_name: run_name.map(Into::into),
+            outcome: outcome.map(|outcome| outcome.to_string()),
             author: ledger.authority().member(entry.author)?.name.clone(),
             policy: entry.policy,
             tags: tags_of(entry),

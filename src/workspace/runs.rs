@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::evidence::{Baseline, RunHeader};
 use crate::ledger::Key;
 use crate::proof::{Kind, RunId, control};
+use crate::verify::Retention;
 use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -39,6 +40,9 @@ pub struct ListedRun {
     pub closed: bool,
     /// Known once the run is closed.
     pub records: Option<u64>,
+    /// Whether it is held, erased or overdue.
+    #[serde(flatten)]
+    pub retention: Retention,
 }
 
 impl Workspace {
@@ -50,7 +54,9 @@ impl Workspace {
         let closes = ledger.records(Key::Kind(Kind::CLOSE), &|_| true)?;
         let closes: HashMap<_, _> = closes.iter().map(|record| (record.entry.run, record)).collect();
         let mut runs = Vec::new();
-        for run in ledger.runs()? {
+        let stored = ledger.runs()?;
+        let standings = ledger.retention(&stored, crate::ledger::now())?;
+        for (run, retention) in stored.into_iter().zip(standings) {
             let mut listed = ListedRun {
                 id: run.id,
                 opening: run.opening,
@@ -60,6 +66,7 @@ impl Workspace {
                 tags: super::log::tags_of(&run.entry),
                 closed: false,
                 records: None,
+                retention,
             };
             if let Some(close) = closes.get(&Some(run.id)) {
                 listed.closed = true;

@@ -10,6 +10,7 @@ use crate::evidence::{Baseline, Identity, Manifest, RunHeader};
 use crate::ledger::StoredRun;
 use crate::proof::RunId;
 use crate::proof::{Authority, Entry};
+use crate::verify::ErasedExtent;
 use crate::words;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -63,6 +64,12 @@ pub struct SignedRun {
     pub tags: Vec<String>,
     /// Whether a legal hold keeps it from erasure.
     pub held: Option<bool>,
+    /// How much of it was erased. Null if nothing was, and in a bundle.
+    pub erased: Option<ErasedExtent>,
+    /// When its retention ends, or that of a run which it repeats if that is sooner.
+    pub due: Option<String>,
+    /// Whether it is past that date, and still has records that `erase --expired` takes. Null in a bundle.
+    pub overdue: Option<bool>,
 }
 
 impl Workspace {
@@ -115,7 +122,11 @@ impl SignedRun {
         signed.policy = Some(policy.name);
         signed.policy_owner = Some(policy.owner);
         signed.tags = policy.tags;
-        signed.held = Some(authority.is_held(Some(run.id)));
+        let retention = run.retention(crate::ledger::now())?;
+        signed.held = Some(retention.held);
+        signed.erased = retention.erased;
+        signed.due = retention.due;
+        signed.overdue = Some(retention.overdue);
         Ok(signed)
     }
 
@@ -138,6 +149,9 @@ impl SignedRun {
             policy_owner: None,
             tags: super::log::tags_of(entry),
             held: None,
+            erased: None,
+            due: None,
+            overdue: None,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod authority;
 mod bucket;
+mod clock;
 mod diagnose;
 mod docs;
 mod durability;
@@ -11,11 +12,13 @@ mod gate;
 mod harnesses;
 mod import;
 mod labels;
+mod log;
 mod privacy;
 mod publish;
 mod reading;
 mod released;
 mod replay;
+mod retention;
 mod snapshots;
 mod support;
 mod tables;
