@@ -1,6 +1,6 @@
 //! The few file operations that a ledger needs. All syncing and renaming goes through here.
 
-use super::{Lock, OutputFile, Readers};
+use super::{Lock, OutputFile, Readers, git};
 use crate::error::{At, Result};
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind::NotFound, IoSlice, Read, Seek, SeekFrom, Write};
@@ -41,12 +41,18 @@ impl RealDisk {
     }
 }
 
-fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.kind() == NotFound => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// Empty for a folder that does not exist.
+pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    let entries = found(std::fs::read_dir(folder))?.into_iter().flatten();
+    entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
 
 impl Disk for RealDisk {
@@ -63,18 +69,24 @@ impl Disk for RealDisk {
             }
             return Ok(Lock(file));
         }
+        let is_new = git::is_new(&self.root);
+        if is_new {
+            git::require_free_names(&self.root)?;
+        }
         if !self.path("segments").exists() {
             create_private_dir(&self.path("segments"))?;
             File::open(self.path(".."))?.sync_all()?;
         }
         let file = self.open_to_write("lock")?;
         file.lock()?;
+        if is_new {
+            git::add_rules(&self.root)?;
+        }
         Ok(Lock(Some(file)))
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
-        let entries = found(std::fs::read_dir(self.path(folder)))?.into_iter().flatten();
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        names_in(&self.path(folder))
     }
 
     fn len(&self, name: &str) -> io::Result<Option<u64>> {

@@ -6,6 +6,7 @@ use crate::error::{At, Error, Result};
 use crate::evidence::Digest;
 use crate::proof::{HEADER_BYTES, Header};
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -60,6 +61,12 @@ impl Spot {
 
 fn file(segment: u64) -> String {
     format!("segments/{}", name_of(segment))
+}
+
+/// The folder may also hold the user's own files.
+fn is_set_aside(name: &str) -> bool {
+    let size = name.strip_prefix(SET_ASIDE).and_then(|rest| rest.split('-').next());
+    size.and_then(first_in).is_some()
 }
 
 impl<D: Disk> Folder<D> {
@@ -204,7 +211,11 @@ impl<D: Disk> Store for Folder<D> {
     }
 
     fn lock(&self, to_write: bool, known: u64) -> Result<Lock> {
-        let lock = self.on("lock", |disk, _| disk.lock(to_write))?;
+        let lock = match self.disk.lock(to_write) {
+            // The user chose a folder that cannot hold a ledger.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => return Err(error).at(self.location()),
+            locked => self.on("lock", |_, _| locked)?,
+        };
         self.map().forget_from(known);
         Ok(lock)
     }
@@ -357,7 +368,7 @@ impl<D: Disk> Store for Folder<D> {
     }
 
     fn destroy_set_aside(&self) -> Result<()> {
-        for name in self.on("", D::list)?.iter().filter(|name| name.starts_with(SET_ASIDE)) {
+        for name in self.on("", D::list)?.iter().filter(|name| is_set_aside(name)) {
             self.on(name, |disk, name| {
                 let Some(length) = disk.len(name)? else { return Ok(()) };
                 disk.write(name, &[(0, &vec![0; length as usize])])?;

@@ -3,6 +3,7 @@
 mod bucket;
 mod disk;
 mod folder;
+mod git;
 pub mod index;
 mod output;
 mod s3;

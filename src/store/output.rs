@@ -49,7 +49,7 @@ enum Target {
 impl OutputFile {
     /// Writes a whole file in one call.
     pub fn write(path: &Path, readers: Readers, bytes: impl AsRef<[u8]>) -> Result<()> {
-        if let Target::Stream = target_of(path).at(path.display())? {
+        if matches!(target_of(path).at(path.display())?, Target::Stream) {
             return pour(bytes.as_ref(), path).at(path.display());
         }
         let output = Self::create(path, readers)?;

@@ -141,10 +141,12 @@ impl User {
         self.ok(&["key", "show"]).stdout.trim().into()
     }
 
-    /// The bytes of the ledger outside its index.
+    /// The bytes of the ledger outside its index and its rules for Git.
     pub fn stored(&self) -> Vec<Vec<u8>> {
-        let files =
-            files_under(self.path(".evl")).into_iter().filter(|file| !file.starts_with(self.path(".evl/index")));
+        let others = [".evl/index", ".evl/.gitattributes", ".evl/.gitignore"].map(|name| self.path(name));
+        let files = files_under(self.path(".evl"))
+            .into_iter()
+            .filter(|file| !others.iter().any(|other| file.starts_with(other)));
         files.map(|file| std::fs::read(file).unwrap()).collect()
     }
 
