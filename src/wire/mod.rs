@@ -6,6 +6,7 @@ mod casebook;
 mod client;
 mod join;
 mod judges;
+mod peers;
 mod playback;
 mod probe;
 mod proxy;
