@@ -1,7 +1,7 @@
 //! Events to drafts. Text and scores go into separate records, so that each can be locked, erased or published alone.
 
 use super::draft::{ActivePolicy, Draft};
-use super::masking::apply_mask;
+use super::masking::Masker;
 use super::runs::Numbering;
 use crate::error::Result;
 use crate::evidence::{
@@ -29,6 +29,7 @@ pub struct OpenRun {
     manifest: Manifest,
     profiler: Profiler,
     grades: GradeMatcher,
+    masker: Masker,
 }
 
 /// The records of one event. They go into one commit.
@@ -54,12 +55,13 @@ impl OpenRun {
             manifest: Manifest::default(),
             profiler: Profiler::default(),
             grades: GradeMatcher::default(),
+            masker: Masker::default(),
         }
     }
 
     pub fn prepare(&mut self, mut items: Vec<Item>) -> Result<Vec<Group>> {
         if let Some(mask) = &self.policy.mask {
-            apply_mask(mask, &mut items)?;
+            self.masker.apply(mask, &mut items)?;
         }
         for item in &items {
             match &item.event {

@@ -3,6 +3,7 @@
 mod authority;
 mod bucket;
 mod clock;
+mod defaults;
 mod diagnose;
 mod docs;
 mod durability;
