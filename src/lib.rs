@@ -51,6 +51,7 @@ pub use audit::{Class, Code, DiagnoseOptions, Diagnosis, Finding, Verdict, diagn
 pub use error::{Error, Fault};
 pub use evidence::{Digest, Disposition, GradeCounts, GraderOrigin, Layer, Provenance, Run, Setting};
 pub use proof::{PublicKey, RunId};
+pub use verify::{AuditPack, Disclosed, PackedRecord, PackedResults, PackedRun, Period, verify_pack};
 pub use verify::{
     BaselineOverview, Claim, ClaimCode, ClaimState, Claims, Members, ReadAt, RelatedRun, Roots, RunOverview, RunState,
     TaskScore, Trust, Verification, VerifyStatus, Warning, WarningCode, Zip, check_time_stamp, verify_bundle,

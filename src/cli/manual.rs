@@ -103,6 +103,7 @@ const SCHEMAS: &[Entry] = &[
     ("show-case", of::<workspace::ShownCase>),
     ("show-record", of::<workspace::ShownRecord>),
     ("log", of::<log::Logged>),
+    ("audit", of::<publish::Audited>),
     ("prove", of::<workspace::Proof>),
     ("checkpoint", of::<workspace::Latest>),
     ("label", of::<workspace::Labelled>),

@@ -1,6 +1,7 @@
 //! Arguments and presentation, a module a command.
 
 mod append;
+mod audit;
 mod bar;
 mod bundle;
 mod check;
@@ -85,6 +86,7 @@ commands! {
         Verify(verify::Arguments),
         Show(show::Arguments),
         Log(log::Arguments),
+        Audit(audit::Arguments),
         Prove(prove::Arguments),
         Checkpoint(prove::Checkpoint),
         Label(label::Arguments),

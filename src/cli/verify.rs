@@ -10,15 +10,15 @@ use crate::workspace::VerifyOptions;
 use std::path::{Path, PathBuf};
 
 /// More than this many scores or other runs are left to `--json`.
-const ROWS_MAX: usize = 24;
+pub const ROWS_MAX: usize = 24;
 
-/// Check the ledger, a bundle, a proof, or that a log is in the ledger
+/// Check the ledger, a bundle, an audit pack, a proof, or that a log is in the ledger
 ///
 /// Exits 0 only if all holds under a key that you hold, have trusted, or give with --trust.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A bundle may be its zip, or the folder that it was unzipped into [default: the ledger]
-    #[arg(value_name = "BUNDLE|PROOF|LOG")]
+    #[arg(value_name = "BUNDLE|PACK|PROOF|LOG")]
     target: Option<PathBuf>,
     /// An earlier checkpoint that the ledger must extend
     #[arg(long, value_name = "CHECKPOINT")]
@@ -75,6 +75,9 @@ fn draw(screen: &mut Screen, found: &Verification) {
             draw_run(screen, run);
         }
         draw_baseline(screen, baseline);
+    }
+    if let Some(pack) = &found.audit {
+        super::audit::draw_pack(screen, pack);
     }
     if !found.warnings.is_empty() {
         screen.heading("Warnings");
@@ -149,7 +152,7 @@ fn draw_list(screen: &mut Screen, heading: &str, items: &[String]) {
 }
 
 /// Says how many of `rows` were left out.
-fn draw_rest(screen: &mut Screen, rows: usize) {
+pub fn draw_rest(screen: &mut Screen, rows: usize) {
     if rows > ROWS_MAX {
         screen.field("", format!("and {} more; --json lists them all", rows - ROWS_MAX));
     }

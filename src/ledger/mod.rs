@@ -34,7 +34,7 @@ pub use draft::{Draft, PolicyChoice};
 pub use erase::{Erased, Selection};
 pub use home::Home;
 pub use mirror::{Mirrored, mirror};
-pub use narrator::{Narrator, Told};
+pub use narrator::{Narrator, Told, unless_damaged};
 pub use recover::adopt;
 pub use retention::now;
 pub use run_writer::AppendSummary;

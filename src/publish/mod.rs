@@ -1,4 +1,4 @@
-//! What leaves the ledger: reports, bundles, and requests for time-stamps.
+//! What leaves the ledger: reports, bundles, audit packs, and requests for time-stamps.
 
 pub mod anchor;
 mod bundle;
@@ -7,6 +7,9 @@ mod disclosure;
 mod document;
 mod every_eval_ever;
 mod members;
+mod pack;
+mod pack_listing;
+mod pack_page;
 mod page;
 mod related;
 mod report;
@@ -17,4 +20,6 @@ pub use disclosure::Disclosure;
 pub use document::markdown_text;
 pub use every_eval_ever::write_every_eval_ever;
 pub use members::{OnDisk, is_bundle};
+pub use pack::{Audited, is_pack, write_pack};
+pub use pack_page::pack_page;
 pub use report::{LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent, Subject};

@@ -4,6 +4,7 @@ use crate::audit::{self, Pairing, Tally};
 use crate::error::Result;
 use crate::evidence::{Absence, Detail, Digest, KeepText, Layer, Run, Setting, Sink, Source};
 use crate::ledger::{Key, Ledger, StoredRun};
+use crate::privacy::Policy;
 use crate::proof::{Kind, RunId};
 use crate::verify::{RelatedRun, RunState, TaskScore};
 use std::collections::BTreeSet;
@@ -88,7 +89,7 @@ fn may_share_task(ours: &Run, theirs: &Run) -> bool {
 fn describe(stored: &StoredRun, run: &Run, peer: &Own) -> Result<RelatedRun> {
     let tally = Tally::of(run);
     let policy = stored.ledger.policy(stored.policy_index()?)?;
-    let may_publish = [Kind::MANIFEST, Kind::GRADE, Kind::SUMMARY].iter().all(|kind| policy.rule(*kind).publish);
+    let may_publish = publishes_scores(&policy);
     let state = if !run.is_finished() {
         RunState::Unfinished
     } else if run.absent_cases.contains_key(&Absence::Erased) {
@@ -134,16 +135,14 @@ fn main_scores(run: &Run, tally: &Tally, peer: &Run) -> Vec<TaskScore> {
     let mut scores = tally.scores().collect::<Vec<_>>();
     scores.retain(|score| peer.tasks.contains_key(&score.task) || has_peers_cases(&score.task));
     scores.dedup_by(|next, first| next.task == first.task);
-    let mut told = Vec::new();
-    for score in scores {
-        // A headline that its own rows disprove is not passed on under the bundle's signature.
-        let value = if score.agrees == Some(false) { score.recomputed } else { score.score };
-        told.push(TaskScore { score: value, ..TaskScore::of(score) });
-    }
-    told
+    scores.into_iter().map(TaskScore::undisputed).collect()
 }
 
-fn read(run: &StoredRun, kinds: fn(Kind) -> bool) -> Result<Run> {
+pub(super) fn publishes_scores(policy: &Policy) -> bool {
+    [Kind::MANIFEST, Kind::GRADE, Kind::SUMMARY].iter().all(|kind| policy.rule(*kind).publish)
+}
+
+pub(super) fn read(run: &StoredRun, kinds: fn(Kind) -> bool) -> Result<Run> {
     Run::read(&SomeKinds { run, kinds }, KeepText::Nothing)
 }
 

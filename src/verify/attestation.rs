@@ -1,4 +1,4 @@
-//! The bundle's signed statement: an in-toto Statement v1 in a DSSE envelope, over every other member.
+//! The signed statement of a bundle or an audit pack: an in-toto Statement v1 in a DSSE envelope, over all the rest.
 
 use super::RelatedRun;
 use super::archive::{CHECKPOINT, Members, RECORDS, damaged};
@@ -7,23 +7,43 @@ use crate::evidence::{Digest, json};
 use crate::proof::{PublicKey, Signer};
 use crate::words::count;
 use base64::prelude::*;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::Read;
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
-const PREDICATE_TYPE: &str = "urn:evl:bundle:v1";
 /// The most that is read of a statement or a checkpoint. A statement grows with the related runs that it lists.
 const SMALL_BYTES_MAX: u64 = 16 << 20;
 
+/// What a statement can say.
+pub trait Attested: Serialize + DeserializeOwned {
+    /// The statement's `predicateType`.
+    const TYPE: &str;
+    /// What to blame for a statement that is too large.
+    const TOO_LARGE: &str;
+
+    /// The public key that signs it.
+    fn signer(&self) -> &str;
+}
+
+impl Attested for Predicate {
+    const TYPE: &str = "urn:evl:bundle:v1";
+    const TOO_LARGE: &str = "the list of related runs takes the statement";
+
+    fn signer(&self) -> &str {
+        &self.signer
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Statement {
+pub struct Statement<P = Predicate> {
     #[serde(rename = "_type")]
     kind: String,
     subject: Vec<SignedMember>,
     predicate_type: String,
-    pub predicate: Predicate,
+    pub predicate: P,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,14 +128,14 @@ fn signed_bytes(kind: &str, payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).as_bytes(), payload].concat()
 }
 
-impl Statement {
-    pub fn new(members: &[(&str, Digest)], predicate: Predicate) -> Self {
+impl<P: Attested> Statement<P> {
+    pub fn new(members: &[(&str, Digest)], predicate: P) -> Self {
         let signed = |(name, sha256): &(&str, Digest)| SignedMember {
             name: name.to_string(),
             digest: Digests { sha256: *sha256 },
         };
         let subject = members.iter().map(signed).collect();
-        Self { kind: STATEMENT_TYPE.into(), subject, predicate_type: PREDICATE_TYPE.into(), predicate }
+        Self { kind: STATEMENT_TYPE.into(), subject, predicate_type: P::TYPE.into(), predicate }
     }
 
     /// The signed envelope.
@@ -129,7 +149,7 @@ impl Statement {
         });
         if envelope.len() as u64 > SMALL_BYTES_MAX {
             let limit = SMALL_BYTES_MAX >> 20;
-            return Err(Error::input(format!("the list of related runs takes the statement past {limit} MiB")));
+            return Err(Error::input(format!("{} past {limit} MiB", P::TOO_LARGE)));
         }
         Ok(envelope)
     }
@@ -146,7 +166,7 @@ impl Statement {
             .filter(|_| json::to_vec(&parsed) == envelope)
             .ok_or_else(malformed)?;
         let statement: Self = json::parse(&payload).map_err(|_| malformed())?;
-        let key: PublicKey = statement.predicate.signer.parse().map_err(|_| malformed())?;
+        let key: PublicKey = statement.predicate.signer().parse().map_err(|_| malformed())?;
         if !key.has_signed(
             &signed_bytes(&parsed.payload_type, &payload),
             &BASE64_STANDARD.decode(&signature.sig).unwrap_or_default(),
@@ -154,7 +174,7 @@ impl Statement {
             return Err(Error::failed("the statement's signature is wrong"));
         }
         let kinds = [parsed.payload_type.as_str(), &statement.kind, &statement.predicate_type];
-        if kinds != [PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE] {
+        if kinds != [PAYLOAD_TYPE, STATEMENT_TYPE, P::TYPE] {
             let problem = Error::unestablished("the statement is of a kind that this version does not know");
             return Err(problem.hint("upgrade evl"));
         }

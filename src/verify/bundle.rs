@@ -101,16 +101,7 @@ impl ProvedRecords {
 
     fn add(&mut self, excerpt: &[u8]) -> Result<()> {
         let (checkpoint, records) = Excerpt::prove(excerpt, &self.checkpoint)?;
-        if checkpoint.first < self.next_index {
-            return Err(Error::failed(format!("record {}: its commit is repeated, or out of order", checkpoint.first)));
-        }
-        let entries: Vec<_> = records.iter().map(|record| record.entry.clone()).collect();
-        let body_of = |entry: &Entry| {
-            let place = records.partition_point(|record| record.entry.index < entry.index);
-            let left_out = |_| Error::failed(format!("record {}: its body was left out, and may not be", entry.index));
-            records[place].body.clone().map_err(left_out)
-        };
-        self.chain.accept(&checkpoint, &entries, &body_of)?;
+        self.chain.accept_excerpt(&checkpoint, &records, self.next_index)?;
         for record in records {
             self.add_record(record)?;
         }

@@ -7,8 +7,9 @@ use super::claims::{Checklist, Subject};
 use super::{BaselineOverview, ClaimCode, Roots, Trust, Verification, WarningCode, scores, timestamp};
 use crate::error::{Error, Result};
 use crate::evidence::Disposition;
-use crate::proof::{Member, PublicKey, Role};
+use crate::proof::{Authority, Member, PublicKey, Role};
 use crate::words::{count, some_of};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Checks a bundle in full, down to its scores and grades. `name` is what to call it in the result, and `roots` are
@@ -59,7 +60,8 @@ fn prove(
     let Some(proved) = checklist.attempt(ClaimCode::Records, proved)? else { return Ok(None) };
     checklist.found.records = proved.census.records;
 
-    let is_trusted = note_signer(&proved, &signer, trust, checklist);
+    let is_trusted =
+        note_signer(proved.chain.authority(), &proved.admitted_by, &signer, "bundle's signer", trust, checklist);
     checklist.holds(ClaimCode::Members, "every file in the bundle is as it was signed");
     if !is_trusted {
         checklist.limit(ClaimCode::Content, "anything that the records say: they are read only under a trusted key");
@@ -90,7 +92,7 @@ fn prove(
 
 /// The statement and its signer, once each member that will not be read again is shown to be the one that it names.
 fn open_statement(members: &impl Members, checklist: &mut Checklist) -> Result<(Statement, PublicKey)> {
-    let (statement, signer) = Statement::open(&read_small(members, STATEMENT)?)?;
+    let (statement, signer) = <Statement>::open(&read_small(members, STATEMENT)?)?;
     let mut extra = members.names();
     extra.retain(|name| name != STATEMENT && !statement.covers(name));
     if let Some(added) = extra.first() {
@@ -106,29 +108,43 @@ fn open_statement(members: &impl Members, checklist: &mut Checklist) -> Result<(
 }
 
 /// Returns whether the signer is trusted: directly, or as the successor of an owner's key that is.
-fn note_signer(proved: &ProvedRecords, signer: &PublicKey, trust: &Trust, checklist: &mut Checklist) -> bool {
-    let member = proved.chain.authority().active().find(|member| member.key.is(signer));
+///
+/// `admitted_by` gives, for each admission, that of the owner who signed it. `role` names the signer.
+pub(super) fn note_signer(
+    authority: &Authority,
+    admitted_by: &BTreeMap<u64, u64>,
+    signer: &PublicKey,
+    role: &str,
+    trust: &Trust,
+    checklist: &mut Checklist,
+) -> bool {
+    let member = authority.active().find(|member| member.key.is(signer));
     if !trust.accepts(signer)
-        && let Some(trusted) = member.and_then(|member| trusted_predecessor(proved, member, trust))
+        && let Some(trusted) = member.and_then(|member| trusted_predecessor(authority, admitted_by, member, trust))
     {
         checklist.found.signer = Some(signer.to_string());
         let claim = format!(
-            "the bundle's signer is {}, the key that replaced {}, which you trust and which signed the handover",
+            "the {role} is {}, the key that replaced {}, which you trust and which signed the handover",
             signer.name(),
             trusted.key.name()
         );
         checklist.holds(ClaimCode::Signer, claim);
         return true;
     }
-    checklist.rests_on(signer, trust, "bundle's signer");
+    checklist.rests_on(signer, trust, role);
     trust.accepts(signer)
 }
 
 /// Follows an owner's key back through its rotations. In each, the old key admitted the new one as an owner under the
 /// same name, and was then revoked. Trust passes no further: another admitted key could hide its own revocation.
-fn trusted_predecessor<'a>(proved: &'a ProvedRecords, mut member: &'a Member, trust: &Trust) -> Option<&'a Member> {
+fn trusted_predecessor<'a>(
+    authority: &'a Authority,
+    admitted_by: &BTreeMap<u64, u64>,
+    mut member: &'a Member,
+    trust: &Trust,
+) -> Option<&'a Member> {
     while member.role == Role::Owner {
-        let earlier = proved.chain.authority().member(*proved.admitted_by.get(&member.admitted)?).ok()?;
+        let earlier = authority.member(*admitted_by.get(&member.admitted)?).ok()?;
         if earlier.admitted >= member.admitted || earlier.revoked.is_none() || earlier.name != member.name {
             return None;
         }

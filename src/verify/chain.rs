@@ -3,6 +3,7 @@
 //! A ledger gives it whole commits, a bundle parts of commits, and a proof one entry. That the entries lie under the
 //! commit's checkpoint is shown before they come here, by `Commit::parse`, `Excerpt::prove` or `Receipt::parse`.
 
+use super::Record;
 use crate::error::{Error, Result};
 use crate::proof::merkle::sha256;
 use crate::proof::{Authority, Checkpoint, Entry};
@@ -39,6 +40,20 @@ impl Chain {
     pub fn accept(&mut self, checkpoint: &Checkpoint, entries: &[Entry], bodies: &Bodies) -> Result<()> {
         self.authorise(entries, bodies)?;
         self.require_signature(checkpoint, entries)
+    }
+
+    /// Takes in the records that an excerpt shows of a commit, which must not start before `next_index`.
+    pub fn accept_excerpt(&mut self, checkpoint: &Checkpoint, records: &[Record], next_index: u64) -> Result<()> {
+        if checkpoint.first < next_index {
+            return Err(Error::failed(format!("record {}: its commit is repeated, or out of order", checkpoint.first)));
+        }
+        let entries: Vec<_> = records.iter().map(|record| record.entry.clone()).collect();
+        let body_of = |entry: &Entry| {
+            let place = records.partition_point(|record| record.entry.index < entry.index);
+            let left_out = |_| Error::failed(format!("record {}: its body was left out, and may not be", entry.index));
+            records[place].body.clone().map_err(left_out)
+        };
+        self.accept(checkpoint, &entries, &body_of)
     }
 
     /// The part of [`Self::accept`] that a writer needs for a commit that it has just signed itself.

@@ -1,6 +1,6 @@
 //! Claims, and the status that follows from them. No status is a default: a check that was never made is no pass.
 
-use super::{BaselineOverview, MarkedRun, RelatedRun, RunOverview, Trust};
+use super::{AuditPack, BaselineOverview, MarkedRun, RelatedRun, RunOverview, Trust};
 use crate::audit::Code;
 use crate::error::{Error, Fault, Result};
 use crate::proof::PublicKey;
@@ -40,7 +40,7 @@ pub enum ClaimCode {
     Understood,
     /// What the records say: their bodies, where they are encrypted, withheld or not given.
     Content,
-    /// The files of a bundle are as they were signed.
+    /// The files of a bundle, or the bytes of an audit pack, are as they were signed.
     Members,
     /// A bundle holds its baseline, and all of that baseline's runs.
     Baseline,
@@ -50,11 +50,13 @@ pub enum ClaimCode {
     ScoresFollow,
     /// A run's grades follow from its responses.
     GradesFollow,
-    /// The report in a bundle follows from its records.
+    /// The report in a bundle follows from its records, or the page of a pack from its statement.
     Report,
     /// A bundle leaves out no revocation, label or related run.
     Disclosure,
-    /// The ledger had admitted a proof's signer, and holds that very record.
+    /// What an audit pack lists agrees with the records inside it.
+    Listing,
+    /// The ledger had admitted a proof's signer and holds that very record, or extends a pack's checkpoint.
     InLedger,
     /// A harness's file is a source of a run in the ledger.
     Source,
@@ -110,6 +112,8 @@ pub enum WarningCode {
     ErasureUnfinished,
     /// Part of a commit follows the last whole one.
     TornTail,
+    /// A pack's page is not the one that this version draws from its statement.
+    PageDiffers,
     /// The baseline was signed as needing repair, or as blocked.
     NotUsable,
     /// A later baseline corrects this one.
@@ -150,7 +154,7 @@ pub struct Claims {
     pub not_proved: Vec<String>,
 }
 
-/// The result of verifying a ledger, a bundle, a proof or a log.
+/// The result of verifying a ledger, a bundle, an audit pack, a proof or a log.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Verification {
@@ -174,6 +178,8 @@ pub struct Verification {
     pub runs: Vec<RunOverview>,
     /// For a bundle: the other runs of the same model and tasks that its signer discloses.
     pub related: Vec<RelatedRun>,
+    /// For an audit pack: what it lists.
+    pub audit: Option<AuditPack>,
     /// For a ledger: the runs that are held, erased or overdue.
     pub retention: Vec<MarkedRun>,
     /// What was and was not shown.
@@ -190,18 +196,20 @@ pub enum Subject {
     Bundle,
     /// A bundle that is only to be read from, whose runs the reader will judge.
     BundleRecords,
+    Pack,
     Proof,
 }
 
 impl Subject {
     /// The claims that must have been looked into before the subject can be called verified.
     fn needs(self) -> &'static [ClaimCode] {
-        use ClaimCode::{Baseline, GradesFollow, Head, Members, Records, ScoresFollow, Signer, Source};
+        use ClaimCode::{Baseline, GradesFollow, Head, Listing, Members, Records, ScoresFollow, Signer, Source};
         match self {
             Self::Ledger => &[Signer, Records, Head],
             Self::Log => &[Signer, Records, Head, Source],
             Self::Bundle => &[Signer, Members, Records, Baseline, ScoresFollow, GradesFollow],
             Self::BundleRecords => &[Signer, Members, Records, Baseline],
+            Self::Pack => &[Signer, Members, Records, Listing],
             Self::Proof => &[Signer, Records],
         }
     }
@@ -227,6 +235,7 @@ impl Checklist {
             baseline: None,
             runs: Vec::new(),
             related: Vec::new(),
+            audit: None,
             retention: Vec::new(),
             claims: Claims { all: Vec::new(), proved: Vec::new(), not_proved: Vec::new() },
         };
@@ -295,7 +304,10 @@ impl Checklist {
                 self.problem(*code, Error::unestablished(format!("the check of `{name}` was never made")));
             }
         }
-        let limit = "that a model gave these responses, or when: a signature shows only who recorded them";
+        let limit = match self.subject {
+            Subject::Pack => "that a model earned these scores: a signature shows only who recorded them",
+            _ => "that a model gave these responses, or when: a signature shows only who recorded them",
+        };
         self.limit(ClaimCode::Authorship, limit);
         self.found.status = if self.is_blocked() { VerifyStatus::Unestablished } else { VerifyStatus::Verified };
         let Claims { all, proved, not_proved } = &mut self.found.claims;
@@ -316,46 +328,11 @@ impl Checklist {
         found.baseline = None;
         found.runs.clear();
         found.related.clear();
+        found.audit = None;
         found.retention.clear();
         found
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn proof_with(claims: &[ClaimCode]) -> Checklist {
-        let mut checklist = Checklist::new(Subject::Proof, "proof");
-        for code in claims {
-            checklist.holds(*code, "it holds");
-        }
-        checklist
-    }
-
-    #[test]
-    fn a_check_that_was_never_made_is_no_pass() {
-        assert_eq!(proof_with(&[]).conclude().status, VerifyStatus::Unestablished);
-        assert_eq!(proof_with(&[ClaimCode::Records]).conclude().status, VerifyStatus::Unestablished);
-        assert_eq!(proof_with(&[ClaimCode::Records, ClaimCode::Signer]).conclude().status, VerifyStatus::Verified);
-    }
-
-    #[test]
-    fn the_worst_claim_decides_and_a_failure_proves_nothing() {
-        let whole = || proof_with(&[ClaimCode::Records, ClaimCode::Signer]);
-        let mut limited = whole();
-        limited.limit(ClaimCode::Content, "not given");
-        assert_eq!(limited.conclude().status, VerifyStatus::Verified);
-
-        let mut doubtful = whole();
-        doubtful.problem(ClaimCode::InLedger, Error::unestablished("cannot tell"));
-        assert_eq!(doubtful.conclude().status, VerifyStatus::Unestablished);
-
-        let mut broken = whole();
-        broken.problem(ClaimCode::InLedger, Error::unestablished("cannot tell"));
-        broken.problem(ClaimCode::Content, Error::failed("changed"));
-        let found = broken.conclude();
-        assert_eq!((found.status, found.problems[0].fault), (VerifyStatus::Failed, Fault::Failed));
-        assert!(found.claims.proved.is_empty());
-    }
-}
+mod tests;

@@ -1,4 +1,4 @@
-//! What counts as verified, for ledgers, bundles and proofs alike. Nothing here touches a file, a clock or a socket.
+//! What counts as verified, for ledgers, bundles, packs and proofs. Nothing here touches a file, a clock or a socket.
 //!
 //! [`Chain`] is the one checker of signatures, authority and bodies. Each kind of subject puts its commits through
 //! it and notes the outcomes on a [`Checklist`], from which the status follows.
@@ -14,6 +14,10 @@ mod decode;
 mod excerpt;
 mod outcome;
 mod overview;
+mod pack;
+mod pack_claims;
+pub(crate) mod pack_file;
+mod pack_records;
 mod receipt;
 mod record;
 mod related;
@@ -27,6 +31,8 @@ pub use bundle_claims::verify_bundle;
 pub use claims::{Claim, ClaimCode, ClaimState, Claims, Verification, VerifyStatus, Warning, WarningCode};
 pub use outcome::RecordOutcome;
 pub use overview::{BaselineOverview, RunOverview, TaskScore};
+pub use pack::{AuditPack, Disclosed, PackedRecord, PackedResults, PackedRun, Period};
+pub use pack_claims::verify_pack;
 pub use receipt::verify_proof;
 pub use related::{RelatedRun, RunState};
 pub use retention::{ErasedExtent, MarkedRun, Retention};
@@ -43,6 +49,9 @@ pub(crate) use claims::{Checklist, Subject};
 pub(crate) use decode::RecordDecoder;
 pub(crate) use excerpt::Excerpt;
 pub(crate) use outcome::Surroundings;
+pub(crate) use pack::SECTIONS;
+pub(crate) use pack_claims::check_pack;
+pub(crate) use pack_file::PackFile;
 pub(crate) use receipt::{Witness, check_proof};
 pub(crate) use record::{Record, content_as_json};
 pub(crate) use trust::parse_keys;

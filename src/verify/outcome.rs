@@ -77,6 +77,8 @@ pub enum RecordOutcome {
         name: String,
         /// What it may sign.
         role: Role,
+        /// The public key.
+        key: String,
     },
     /// A key was revoked.
     Revoked {
@@ -84,6 +86,8 @@ pub enum RecordOutcome {
         name: String,
         /// What it could sign.
         role: Role,
+        /// The public key.
+        key: String,
     },
     /// A legal hold was placed or lifted.
     Hold {
@@ -192,12 +196,12 @@ impl RecordOutcome {
                 Self::Released { baseline, name, content }
             }
             Kind::ADMIT => {
-                let control::Admit { name, role, .. } = record.control()?;
-                Self::Admitted { name, role }
+                let control::Admit { name, role, key } = record.control()?;
+                Self::Admitted { name, role, key }
             }
             Kind::REVOKE => {
                 let member = around.authority.member(record.control::<control::Revoke>()?.admitted)?;
-                Self::Revoked { name: member.name.clone(), role: member.role }
+                Self::Revoked { name: member.name.clone(), role: member.role, key: member.key.to_string() }
             }
             Kind::HOLD => Self::Hold { held: record.control::<control::Hold>()?.held },
             Kind::ERASURE => Self::of_erasure(&record.control()?, around.authority),
@@ -212,6 +216,16 @@ impl RecordOutcome {
         let records = erasure.targets.iter().map(|(start, end)| end.saturating_sub(*start)).sum();
         let is_done = |(start, _): &(u64, u64)| authority.erasure_of(*start).is_some_and(|listed| listed.is_done);
         Self::Erasure { records, finished: erasure.targets.first().is_none_or(is_done) }
+    }
+
+    /// What may be told of it where a policy does not publish scores.
+    pub(crate) fn withholding_names_and_scores(self) -> Self {
+        match self {
+            Self::Frozen { disposition, .. } => Self::Frozen { name: None, disposition },
+            Self::Released { baseline, content, .. } => Self::Released { baseline, name: None, content },
+            Self::Graded { .. } | Self::Labelled { .. } | Self::Gated { .. } | Self::Diagnosed { .. } => Self::Withheld,
+            other => other,
+        }
     }
 }
 
@@ -246,8 +260,8 @@ impl fmt::Display for RecordOutcome {
                     None => write!(f, "released the {what} of the baseline in record {baseline}"),
                 }
             }
-            Self::Admitted { name, role } => write!(f, "admitted {name} as {}", role.name()),
-            Self::Revoked { name, role } => write!(f, "revoked {name} as {}", role.name()),
+            Self::Admitted { name, role, .. } => write!(f, "admitted {name} as {}", role.name()),
+            Self::Revoked { name, role, .. } => write!(f, "revoked {name} as {}", role.name()),
             Self::Hold { held: true } => f.write_str("hold placed"),
             Self::Hold { held: false } => f.write_str("hold lifted"),
             Self::Erasure { records, finished: true } => write!(f, "erased {}", count(*records, "record")),

@@ -110,6 +110,12 @@ impl TaskScore {
         }
     }
 
+    /// A headline that its own rows disprove is not passed on under a signature.
+    pub(crate) fn undisputed(score: &Score) -> Self {
+        let value = if score.agrees == Some(false) { score.recomputed } else { score.score };
+        Self { score: value, ..Self::of(score) }
+    }
+
     /// The cases behind the score, in words.
     pub fn denominator(&self) -> String {
         match self.planned {

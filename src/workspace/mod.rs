@@ -1,6 +1,7 @@
 //! The library: a method of [`Workspace`] for each command, which returns that command's result.
 
 mod append;
+mod audit;
 mod bundle;
 mod cases;
 mod check;

@@ -15,5 +15,5 @@ pub use crate::grade::GraderKind;
 pub use crate::ledger::{AppendSummary, Erased, Mirrored, PolicyChoice};
 pub use crate::privacy::{Policy, Rule as PolicyRule};
 pub use crate::proof::{Kind, Role};
-pub use crate::publish::{Bundled, LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent};
+pub use crate::publish::{Audited, Bundled, LabelledCase, RecordedBy, Report, RunReport, SampledCase, Spent};
 pub use crate::replay::{Effect, Isolation, Skipped};

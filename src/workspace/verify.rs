@@ -6,9 +6,11 @@ use crate::evidence::{Digest, RunOrigin};
 use crate::import::{self, HarnessRun, read_text};
 use crate::ledger::{Against, Doubt, Key, Ledger, StoredRun, check_ledger};
 use crate::proof::{Checkpoint, Kind, Receipt};
-use crate::publish::{OnDisk, is_bundle};
+use crate::publish::{OnDisk, is_bundle, is_pack, pack_page};
 use crate::store::Location;
-use crate::verify::{Checklist, ClaimCode, Roots, Subject, Verification, Witness, check_proof, verify_bundle};
+use crate::verify::{
+    Checklist, ClaimCode, Roots, Subject, Verification, Witness, check_pack, check_proof, verify_bundle,
+};
 use crate::words::quoted;
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -17,8 +19,8 @@ use std::path::{Path, PathBuf};
 /// What to verify, and against what.
 #[derive(Debug, Clone, Default)]
 pub struct VerifyOptions {
-    /// A bundle, the folder that one was unzipped into, a proof, another ledger, or a harness's files that must be in
-    /// the ledger. The default is the ledger.
+    /// A bundle, the folder that one was unzipped into, an audit pack, a proof, another ledger, or a harness's files
+    /// that must be in the ledger. The default is the ledger.
     pub target: Option<PathBuf>,
     /// The text of an earlier checkpoint, which the ledger must extend.
     pub since: Option<String>,
@@ -31,12 +33,13 @@ pub struct VerifyOptions {
 enum Target<'a> {
     Ledger(Location),
     Bundle(&'a Path),
+    Pack(&'a Path),
     Proof(&'a Path),
     Log(&'a Path),
 }
 
 impl Workspace {
-    /// Checks the ledger, a bundle, a proof, or that a harness's files are in the ledger.
+    /// Checks the ledger, a bundle, an audit pack, a proof, or that a harness's files are in the ledger.
     ///
     /// The answer is the result's `status`. An `Err` means that nothing was checked.
     pub fn verify(&self, options: &VerifyOptions) -> Result<Verification> {
@@ -57,10 +60,16 @@ impl Workspace {
             Target::Bundle(path) => {
                 verify_bundle(&path.display().to_string(), OnDisk::open(path), &trust, against.roots)
             }
+            Target::Pack(path) => {
+                let file = std::fs::read(path).at(path.display())?;
+                let ask = |checkpoint: &Checkpoint| witness(&session, checkpoint, "pack", None);
+                check_pack(&path.display().to_string(), &file, &trust, Some(pack_page), ask)
+            }
             Target::Proof(path) => {
                 let body = options.body.as_ref().map(|path| std::fs::read(path).at(path.display())).transpose()?;
                 let proof = as_signed(&read_text(path)?);
-                let ask = |receipt: &Receipt| witness(&session, receipt);
+                let ask =
+                    |receipt: &Receipt| witness(&session, &receipt.checkpoint, "proof", Some(receipt.entry.index));
                 check_proof(&path.display().to_string(), &proof, body.as_deref(), &trust, ask)
             }
             Target::Log(path) => verify_log(&session, path, &against),
@@ -71,6 +80,8 @@ impl Workspace {
         let Some(path) = given else { return Ok(Target::Ledger(self.location.clone())) };
         Ok(if path.join("segments").is_dir() || path.starts_with("s3:") {
             Target::Ledger(Location::new(path))
+        } else if is_pack(path) {
+            Target::Pack(path)
         } else if is_bundle(path) {
             Target::Bundle(path)
         } else if is_proof(path)? {
@@ -86,6 +97,14 @@ fn refuse_what_would_go_unchecked(target: &Target, options: &VerifyOptions) -> R
     let is_proof = matches!(target, Target::Proof(_));
     if options.since.is_some() && (is_proof || matches!(target, Target::Bundle(_))) {
         return Err(Error::input("--since is for a ledger; a bundle or a proof cannot show what came after it"));
+    }
+    if matches!(target, Target::Pack(_)) {
+        if options.since.is_some() {
+            return Err(Error::input("--since is for a ledger; an audit pack has its own period and checkpoint"));
+        }
+        if options.tsa_root.is_some() {
+            return Err(Error::unestablished("an audit pack holds no time-stamp to check against the root"));
+        }
     }
     if options.body.is_some() && !is_proof {
         return Err(Error::input("--body goes with a proof, and this is none"));
@@ -121,28 +140,29 @@ pub(super) fn read_roots(path: &Path) -> Result<Roots> {
     Roots::parse(&read_text(path)?).at(path.display())
 }
 
-/// What the ledger at hand says of a proof. Only one that is trusted can vouch for a key, or call a proof false.
-fn witness<'a>(session: &'a Session, receipt: &Receipt) -> Result<Witness<'a>> {
-    const ALONE: &str = "to check the proof alone, name no ledger with --ledger none";
+/// What the ledger at hand says of the checkpoint of a proof or a pack, which `what` names. Only a ledger that is
+/// trusted can vouch for a key, or call a proof false. `record` is the one that a proof is of.
+fn witness<'a>(session: &'a Session, checkpoint: &Checkpoint, what: &str, record: Option<u64>) -> Result<Witness<'a>> {
+    let alone = format!("to check the {what} alone, name no ledger with --ledger none");
     let ledger = match session.ledger_if_any() {
-        Ok(Some(ledger)) if ledger.checkpoint().origin == receipt.checkpoint.origin => ledger,
+        Ok(Some(ledger)) if ledger.checkpoint().origin == checkpoint.origin => ledger,
         Ok(_) => return Ok(Witness::None),
         // Damaging a ledger must not be a way to get past what it would have said.
         Err(error) => {
             let problem = Error::unestablished(format!("the ledger at hand cannot be asked about it: {error}"));
-            return Ok(Witness::Objects(problem.hint(ALONE)));
+            return Ok(Witness::Objects(problem.hint(alone)));
         }
     };
-    let is_behind = receipt.checkpoint.size > ledger.size();
-    let fork = if is_behind { None } else { ledger.contradiction(&receipt.checkpoint, "the proof has")? };
+    let is_behind = checkpoint.size > ledger.size();
+    let fork = if is_behind { None } else { ledger.contradiction(checkpoint, &format!("the {what} has"))? };
     let doubts = match session.standing()? {
         Ok(_) if is_behind => return Ok(Witness::Behind(ledger.chain())),
         Ok(_) if fork.is_none() => return Ok(Witness::Holds(ledger.chain())),
         Ok(_) => {
-            let problem =
-                format!("your ledger has other records than the proof's, such as record {}", receipt.entry.index);
+            let example = record.map(|index| format!(", such as record {index}")).unwrap_or_default();
+            let problem = format!("your ledger has other records than the {what}'s{example}");
             return Ok(Witness::Objects(
-                Error::failed(problem).hint("the proof comes from a copy that went its own way"),
+                Error::failed(problem).hint(format!("the {what} comes from a copy that went its own way")),
             ));
         }
         Err(doubts) => doubts,
@@ -152,7 +172,7 @@ fn witness<'a>(session: &'a Session, receipt: &Receipt) -> Result<Witness<'a>> {
         return Ok(Witness::None);
     }
     let problem = Error::unestablished(format!("the ledger at hand cannot vouch for it: {}", doubts[0]));
-    Ok(Witness::Objects(problem.hint(format!("{}; or, {ALONE}", doubts[0].remedy()))))
+    Ok(Witness::Objects(problem.hint(format!("{}; or, {alone}", doubts[0].remedy()))))
 }
 
 /// Verifies the ledger, and that each of a harness's files is in it, byte for byte.

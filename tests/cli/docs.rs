@@ -65,7 +65,7 @@ fn results_and_inputs_fit_their_schemas() {
     let monday = fixture("monday");
     let thursday = fixture("thursday");
     let gate = ["gate", "monday", "--tasks", "lab_arith", "--min", "0.9"];
-    let commands: [&[&str]; 10] = [
+    let commands: [&[&str]; 11] = [
         &["import", &monday, &thursday],
         &["diagnose", "monday", "thursday"],
         &["check", "monday"],
@@ -76,6 +76,7 @@ fn results_and_inputs_fit_their_schemas() {
         &["log"],
         &["freeze", "monday", "--name", "v1"],
         &["report", "v1"],
+        &["audit", "--since", "2020-01-01", "-o", "pack.html"],
     ];
     for command in commands {
         fits(command[0], user.run(&[command, &["--json"]].concat()).stdout);

@@ -1,5 +1,6 @@
 //! `evl` as its users run it. Tests marked `ignore` need what `.ci/run` installs, or the folder in `EVL_SHARED`.
 
+mod audit;
 mod authority;
 mod bucket;
 mod clock;

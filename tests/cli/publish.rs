@@ -3,7 +3,7 @@
 mod claims;
 mod example;
 mod forged;
-mod pages;
+pub mod pages;
 mod peers;
 
 use crate::replay::{doubles, evaluator, run_on};

@@ -65,7 +65,7 @@ fn output_is_no_markdown_and_no_formula() {
 }
 
 /// The page as Chromium holds it once its script has run, less that script and its data.
-fn rendered(user: &User, page: &str) -> String {
+pub fn rendered(user: &User, page: &str) -> String {
     let profile = format!("--user-data-dir={}", user.path("chromium").display());
     let url = format!("file://{}", user.path(page).display());
     let offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"];
