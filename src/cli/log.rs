@@ -10,7 +10,7 @@ use std::io::Write;
 
 /// List the ledger's records, each with its run and outcome
 ///
-/// The scores of grades are shown with --run or --kind grade.
+/// The scores of grades are shown with --kind grade.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(long)]

@@ -77,7 +77,7 @@ pub struct ShownRecord {
 impl Workspace {
     /// Shows `each` the ledger's records in order. An error from it ends the listing.
     ///
-    /// No prompt, output or note is read. Grades are read only where `options` names a run, or their kind.
+    /// No prompt, output or note is read. Grades are read only where `options` names their kind.
     pub fn log(&self, options: &LogOptions, mut each: impl FnMut(LoggedRecord) -> std::io::Result<()>) -> Result<()> {
         let session = self.session();
         let run = match &options.run {
@@ -98,7 +98,7 @@ impl Workspace {
         let is_listed = |entry: &Entry| {
             (run.is_none() || entry.run == run) && authors.contains(&entry.author) && options.admits(entry)
         };
-        let mut narrator = Narrator::new(ledger, run.is_some() || options.kinds.contains(&Kind::GRADE));
+        let mut narrator = Narrator::new(ledger, options.kinds.contains(&Kind::GRADE));
         ledger.commits(key, &mut |commits| {
             narrator.tell(commits, &is_listed, &mut |told| Ok(each(LoggedRecord::of(ledger, told)?)?))
         })
