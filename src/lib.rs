@@ -57,7 +57,7 @@ pub use verify::{
     TaskScore, Trust, Verification, VerifyStatus, Warning, WarningCode, Zip, check_time_stamp, verify_bundle,
     verify_proof,
 };
-pub use verify::{ErasedExtent, MarkedRun, RecordOutcome, Retention};
+pub use verify::{ErasedExtent, MarkedRun, ReceiptCounts, RecordOutcome, Retention};
 
 #[cfg(feature = "native")]
 pub use {

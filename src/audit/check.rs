@@ -47,8 +47,8 @@ pub struct Check {
     pub suspicions: Vec<Finding>,
     /// Worth knowing, and no failure.
     pub notes: Vec<String>,
-    /// The digests of what the run was.
-    pub identity: Identity,
+    /// The digests of what the run was. Null where they are locked, withheld or erased.
+    pub identity: Option<Identity>,
     /// What the identity is made of, and what it lacks.
     pub fields: Vec<Field>,
     /// Settings that were both declared and seen in calls.

@@ -188,7 +188,7 @@ impl Diagnosis {
         layers::changed(&self.layers).map(|report| report.layer).collect()
     }
 
-    /// The same diagnosis without any case's text, any prompt, or any local path: what a ledger may keep.
+    /// The same diagnosis without any case's text, any prompt, or any local path. It still has ids and digests.
     pub(crate) fn without_text(&self, [a, b]: [&str; 2]) -> Self {
         let mut stored = Self { a: a.into(), b: b.into(), examples: Vec::new(), segments: Vec::new(), ..self.clone() };
         for finding in stored.findings.iter_mut().chain(&mut stored.suspicions) {
@@ -260,7 +260,15 @@ fn summary(facts: &PairFacts, verdict: Verdict, found: &[Found]) -> String {
         }
         Verdict::Changed => {
             let fields = some_of(layers::changed(&facts.layers).flat_map(LayerReport::changed_fields));
-            format!("One layer changed, {changed} ({fields}); {effect}.")
+            let withheld = layers::withheld(&facts.layers);
+            if withheld.is_empty() {
+                format!("One layer changed, {changed} ({fields}); {effect}.")
+            } else {
+                let withheld = names(&withheld);
+                format!(
+                    "At least one layer changed, {changed} ({fields}), and {withheld} cannot be compared; {effect}."
+                )
+            }
         }
         Verdict::Varied => format!("No recorded layer changed, yet {effect}."),
         Verdict::Reproduced => format!("No recorded layer changed, and {effect}."),

@@ -113,8 +113,8 @@ pub fn fields(run: &Run) -> Vec<Field> {
     let profiles = || run.profile.tasks.values();
     for (layer, name, is_there) in [
         (Layer::Task, "tasks", !run.tasks.is_empty()),
-        (Layer::Task, "cases", profiles().any(|task| task.cases.is_some())),
-        (Layer::Messages, "prompts", profiles().any(|task| task.prompts.is_some())),
+        (Layer::Task, "cases", profiles().any(|task| task.sets.cases.is_some() || task.digests_apart)),
+        (Layer::Messages, "prompts", profiles().any(|task| task.sets.prompts.is_some() || task.digests_apart)),
         (Layer::Evaluator, "metric", run.tasks.keys().any(|task| !run.metrics(task).is_empty())),
         (Layer::Evaluator, "raw_outputs", run.all_cases().any(|(_, case)| case.outputs().next().is_some())),
     ] {

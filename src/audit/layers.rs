@@ -5,6 +5,9 @@ mod merge;
 mod roots;
 mod settings;
 
+pub(super) use cases::same_set;
+pub(super) use settings::same_setting;
+
 use super::pairing::Pairing;
 use super::tally::Tally;
 use crate::evidence::{Layer, Run, Setting};
@@ -25,7 +28,7 @@ pub enum LayerStatus {
     Changed,
     /// Only circumstances differ.
     Circumstantial,
-    /// No field could be compared.
+    /// No field could be compared, or some of its text is withheld and the rest agrees.
     Unknown,
 }
 
@@ -51,6 +54,9 @@ pub struct LayerReport {
     pub circumstances: Vec<Change>,
     /// Fields that only one run shows.
     pub unknown: BTreeSet<String>,
+    /// Some of its text is locked, withheld or erased together with its digests, so it may differ unseen.
+    #[serde(default)]
+    pub withheld: bool,
 }
 
 /// One field that differs. A null value is the default.
@@ -109,6 +115,8 @@ struct Differences {
     circumstances: Vec<Change>,
     compared: BTreeSet<Layer>,
     unknown: Vec<(Layer, String)>,
+    /// Fields that both runs have, and whose text cannot be compared.
+    withheld: Vec<(Layer, String)>,
     /// Layers in which the cases themselves agree, which overrules the fields that stand in for them.
     settled: BTreeSet<Layer>,
     /// Decoding fields that no run declared, and that the harness chose for the model.
@@ -130,6 +138,7 @@ pub fn compare(runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing) -> Vec<
         let mut found = settings::compare(runs, ["", ""]);
         if runs.iter().any(|run| !run.manifest.tasks.is_empty()) {
             found.changes.retain(|(layer, _)| matches!(layer, Layer::Model | Layer::Runtime));
+            found.withheld.retain(|(layer, _)| matches!(layer, Layer::Model | Layer::Runtime));
             found.compared.retain(|layer| matches!(layer, Layer::Model | Layer::Runtime));
         }
         roots::trace(runs, &mut found);
@@ -142,6 +151,11 @@ pub fn compare(runs: [&Run; 2], tallies: [&Tally; 2], pairing: &Pairing) -> Vec<
         merged.add(None, Differences { changes, ..Differences::default() });
     }
     merged.finish(pairing.tasks.len())
+}
+
+/// The layers that may have changed unseen.
+pub fn withheld(reports: &[LayerReport]) -> Vec<Layer> {
+    reports.iter().filter(|report| report.withheld && report.changes.is_empty()).map(|report| report.layer).collect()
 }
 
 pub fn changed(reports: &[LayerReport]) -> impl Iterator<Item = &LayerReport> {

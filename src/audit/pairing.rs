@@ -1,5 +1,6 @@
 //! Matches the cases of two runs: by content, then by a real id, then by position.
 
+use super::layers::same_set;
 use crate::evidence::{Case, Content, Run};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
@@ -99,8 +100,8 @@ impl<'a> TaskPairs<'a> {
         task.pair_by(|case| case.content.as_ref()?.question);
         task.pair_by(|case| case.content.as_ref()?.document);
         // Without text, equal sets of cases under other ids cannot be told apart.
-        let [a, b] = [0, 1].map(|side| runs[side].profile.tasks.get(names[side]));
-        let is_reshuffled = a.zip(b).is_some_and(|(a, b)| a.cases.is_some() && a.cases == b.cases && a.ids != b.ids);
+        let is_reshuffled = same_set(runs, names, |sets| sets.cases) == Some(true)
+            && same_set(runs, names, |sets| sets.ids) == Some(false);
         task.pair_by(|case| {
             case.native_id.as_ref().or(Some(&case.id).filter(|id| has_real_ids || id.parse::<u64>().is_err()))
         });

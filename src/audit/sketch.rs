@@ -31,6 +31,8 @@ pub struct Lost {
     /// With the outcomes that stand in for the text.
     pub whole: Vec<String>,
     pub wording: bool,
+    /// The digests of whatever text is lost.
+    pub digests: bool,
     pub summary: bool,
     /// The run was closed before ledgers signed a tally of the grades.
     pub tally: bool,
@@ -179,13 +181,14 @@ impl Sketch {
             let events = match event {
                 _ if is_among(&lost.whole) => vec![Event::Absent { why, is_outcome: false }],
                 Event::Response(response) if is_among(&lost.text) && response.is_notable() => {
-                    vec![Event::Absent { why, is_outcome: false }, Event::Response(Box::new(response.bare()))]
+                    vec![Event::Absent { why, is_outcome: false }, Event::Response(Box::new(response.bare(&Plainly)))]
                 }
                 Event::Response(_) if is_among(&lost.text) => vec![Event::Absent { why, is_outcome: false }],
                 Event::Grade(_) if is_among(&lost.grades) => vec![Event::Absent { why, is_outcome: false }],
                 Event::Summary(_) if lost.summary => vec![Event::Absent { why, is_outcome: false }],
                 Event::Manifest(mut manifest) if lost.wording => {
-                    manifest.conceal(|| [0; 16]);
+                    let digests = manifest.conceal(|| [0; 16]).digests;
+                    manifest.reveal(&BTreeMap::new(), &if lost.digests { BTreeMap::new() } else { digests });
                     vec![Event::Manifest(manifest)]
                 }
                 Event::Close => vec![Event::Profile(self.profile(lost)), Event::Close],
@@ -197,7 +200,11 @@ impl Sketch {
     }
 
     fn profile(&self, lost: &Lost) -> Profile {
-        let mut profile = self.load().profile.concealed();
+        let Run { mut profile, manifest, .. } = self.load();
+        let digests = profile.conceal(&manifest, rand::random);
+        if !lost.digests {
+            profile.reveal(&digests);
+        }
         if lost.tally {
             for task in profile.tasks.values_mut() {
                 task.grades = None;
@@ -223,6 +230,18 @@ impl Sketch {
 pub fn gate(run: &Run, rules: &str, baseline: Option<&Run>) -> Result<super::Decision> {
     let baseline = baseline.map(|run| Reference { run, objections: Vec::new() });
     super::gate(run, &Rules::parse(rules).unwrap(), baseline.as_ref())
+}
+
+struct Plainly;
+
+impl crate::evidence::Handles for Plainly {
+    fn group(&self, group: &str) -> crate::evidence::Digest {
+        crate::evidence::Digest::of(group)
+    }
+
+    fn call(&self, id: &str) -> String {
+        id.into()
+    }
 }
 
 struct Items(Vec<Item>);

@@ -15,9 +15,12 @@ pub struct Arguments {
     /// As an owner, sign a decision to publish what the policy withholds
     #[arg(long)]
     release: bool,
-    /// Scores, labels and identity; prompts, responses and notes only prove their place
+    /// Scores and labels; prompts, responses and notes only prove their place
     #[arg(long)]
     scores_only: bool,
+    /// With --scores-only, as an owner: add the digests of the text, so that a stranger can compare a run with it, and can test a guess
+    #[arg(long)]
+    comparable: bool,
     /// Draws the report's sample cases
     #[arg(long)]
     seed: Option<u64>,
@@ -25,7 +28,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let options = BundleOptions { release: self.release, scores_only: self.scores_only, seed: self.seed };
+        let options = BundleOptions {
+            release: self.release,
+            scores_only: self.scores_only,
+            comparable: self.comparable,
+            seed: self.seed,
+        };
         let bundled = context.workspace.bundle(&self.baseline, &self.output, &options)?;
         context.print(&bundled, |screen, bundled| draw(screen, bundled, &self.output))
     }
@@ -45,6 +53,15 @@ fn draw(screen: &mut Screen, bundled: &Bundled, path: &Path) {
         disclosed += &format!("; and that {} could not be read", count(bundled.unreadable_runs, "run"));
     }
     screen.field("discloses", disclosed);
+    if !bundled.comparable && !bundled.format_1_runs.is_empty() {
+        let runs = some_of(&bundled.format_1_runs);
+        screen.field("digests", format!("shown for {runs}, as format 1 cannot hide them: a guess at the text can be tested. Import the files again into a new ledger to avoid that."));
+    } else if !bundled.comparable {
+        screen.field(
+            "digests",
+            "withheld, so a stranger can neither test a guess nor gate against it; --comparable adds them",
+        );
+    }
     screen.line("Give your public key by another way than the bundle. With it, anyone can run:");
     screen.verbatim(format!("evl verify {} --trust {}", quoted(&path), quoted(&bundled.signer)));
 }

@@ -10,6 +10,7 @@ use crate::evidence::json;
 use crate::words::{clip, interval, number, some_of};
 use crate::workspace::{Check, Code, Coverage, FieldState, IdentityPart, Outcome, Segment, Sent, Setting};
 
+pub const NO_IDENTITY: &str = "unknown, as the digests of its text are not at hand";
 /// How many warnings, and how many segments, are shown without `--all`.
 const WARNINGS_MAX: usize = 5;
 const SEGMENTS_MAX: usize = 8;
@@ -59,7 +60,8 @@ pub fn header(names: &[&str]) -> Vec<String> {
 }
 
 fn draw_identity(screen: &mut Screen, check: &Check, all: bool) {
-    screen.heading(format!("Identity {}", check.identity.evaluation.short()));
+    let identity = check.identity.as_ref().map_or(NO_IDENTITY.into(), |identity| identity.evaluation.short());
+    screen.heading(format!("Identity {identity}"));
     for part in IdentityPart::ALL {
         let mut label = part.name();
         for state in [FieldState::Pinned, FieldState::Changeable, FieldState::NotObservable, FieldState::Missing] {

@@ -166,7 +166,23 @@ impl PolicyArguments {
             Some(given) => Some(load_policy(given)?),
             None => None,
         };
-        Ok(PolicyChoice { policy, recipients })
+        Ok(PolicyChoice { policy, recipients, release: false })
+    }
+}
+
+/// For a run that repeats another, and holds its text.
+#[derive(clap::Args)]
+pub struct DerivedPolicyArguments {
+    #[command(flatten)]
+    policy: PolicyArguments,
+    /// As an owner, sign a decision to use a --policy that protects less than that of the run that is repeated
+    #[arg(long, requires = "policy")]
+    release: bool,
+}
+
+impl DerivedPolicyArguments {
+    pub fn choice(&self) -> Result<PolicyChoice> {
+        Ok(PolicyChoice { release: self.release, ..self.policy.choice()? })
     }
 }
 

@@ -48,7 +48,8 @@ impl Arguments {
 fn draw(screen: &mut Screen, Frozen { baseline, record }: &Frozen) {
     screen.line(format!("Froze {} as {} (record {record})", baseline.name, baseline.disposition.describe()));
     for run in &baseline.runs {
-        screen.field("run", format!("{}, identity {}", run.name, run.identity.evaluation.short()));
+        let identity = run.identity.as_ref().map_or("unknown".into(), |identity| identity.evaluation.short());
+        screen.field("run", format!("{}, identity {identity}", run.name));
         for failure in &run.failures {
             screen.field("", failure);
         }

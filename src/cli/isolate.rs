@@ -1,5 +1,5 @@
 use super::Exit;
-use super::context::{Context, PolicyArguments};
+use super::context::{Context, DerivedPolicyArguments};
 use super::replay::{Sending, print_unless_dry, tell};
 use super::screen::{BOLD, DIM, Screen};
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[command(flatten)]
     sending: Sending,
     #[command(flatten)]
-    policy: PolicyArguments,
+    policy: DerivedPolicyArguments,
 }
 
 impl Arguments {

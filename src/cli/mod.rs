@@ -9,6 +9,7 @@ mod context;
 mod diagnose;
 mod erase;
 mod export;
+mod find;
 mod freeze;
 mod gate;
 mod import;
@@ -90,6 +91,7 @@ commands! {
         Prove(prove::Arguments),
         Checkpoint(prove::Checkpoint),
         Label(label::Arguments),
+        Find(find::Arguments),
         Erase(erase::Arguments),
         Hold(erase::Hold),
     }

@@ -1,5 +1,5 @@
 use super::Exit;
-use super::context::{Context, PolicyArguments};
+use super::context::{Context, DerivedPolicyArguments};
 use crate::error::Result;
 use crate::workspace::{GraderKind, RegradeOptions};
 
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    policy: PolicyArguments,
+    policy: DerivedPolicyArguments,
     /// A program that reads one trial as JSON and prints its score
     #[arg(last = true)]
     command: Vec<String>,

@@ -1,5 +1,5 @@
 use super::Exit;
-use super::context::{Context, PolicyArguments};
+use super::context::{Context, DerivedPolicyArguments};
 use super::diagnose::draw_diagnosis;
 use super::screen::{self, Screen};
 use crate::error::Result;
@@ -98,7 +98,7 @@ pub struct Arguments {
     #[command(flatten)]
     sending: Sending,
     #[command(flatten)]
-    policy: PolicyArguments,
+    policy: DerivedPolicyArguments,
 }
 
 impl Arguments {

@@ -26,7 +26,7 @@ fn draw(screen: &mut Screen, listed: &RunList) {
         let records = run.records.map_or("unfinished".into(), |count| count.to_string());
         let opening = &run.opening;
         table.push(vec![
-            opening.name.clone(),
+            opening.name_absent.map_or_else(|| opening.name.clone(), |why| format!("({})", why.name())),
             run.id.short(),
             opening.format.clone(),
             date,

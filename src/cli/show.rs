@@ -51,7 +51,10 @@ fn draw_run(screen: &mut Screen, shown: &ShownRun) {
             screen.field("caveat", caveat);
         }
     }
-    screen.field("identity", shown.identity.evaluation.to_string());
+    screen.field(
+        "identity",
+        shown.identity.as_ref().map_or(super::check::NO_IDENTITY.into(), |own| own.evaluation.to_string()),
+    );
     screen.field("cases", denominator(&shown.cases));
     for note in &shown.notes {
         screen.field("note", note);

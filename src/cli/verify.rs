@@ -123,6 +123,7 @@ fn draw_run(screen: &mut Screen, run: &RunOverview) {
 fn names(models: &[Setting]) -> String {
     let name = |model: &Setting| match model {
         Setting::Concealed(_) => format!("a name that is withheld ({model})"),
+        Setting::Salted(_) => "a name that is withheld".into(),
         known => known.to_string(),
     };
     crate::words::some_of(models.iter().map(name))

@@ -1,57 +1,148 @@
-//! Keeps prompts and local detail out of a manifest, so that the manifest can go wherever the scores go.
+//! Takes the text out of a manifest, so that what is left can go wherever the scores go.
+//!
+//! Text is content unless it is known not to be: only numbers, booleans and the names listed here stay.
 
 use super::settings::CIRCUMSTANCES;
-use super::{Digest, Layer, Manifest, Setting};
+use super::{Digest, Layer, Manifest, Plan, Setting};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// An address is easy to guess from its digest, and lies outside every identity, so it is concealed with a salt.
-const ADDRESSES: [&str; 3] = ["host", "endpoint", "base_url"];
+/// An address lies outside every identity, so not even its digest is kept.
+pub(super) const ADDRESSES: [&str; 3] = ["host", "endpoint", "base_url"];
+/// What stands for the words in `changeable`.
+const SOME_CHANGE: &str = "what it names changes";
 
-/// The values that were taken out of a manifest, by their digests.
+/// The settings that name a public thing, by layer. A circumstance has none.
+const NAMES: [(Option<Layer>, &[&str]); 7] = [
+    (
+        Some(Layer::Task),
+        &["dataset", "dataset_name", "dataset_path", "split", "test_split", "validation_split", "version"],
+    ),
+    (Some(Layer::Template), &["adapter"]),
+    (
+        Some(Layer::Model),
+        &[
+            "id",
+            "served",
+            "revision",
+            "provider",
+            "route",
+            "weights",
+            "dtype",
+            "loaded_dtype",
+            "quantization",
+            "quantisation",
+            "declared_ollama_id",
+        ],
+    ),
+    (Some(Layer::Decoding), &["output_type", "reasoning_effort"]),
+    (Some(Layer::Runtime), &["backend", "server", "build", "fingerprint"]),
+    (Some(Layer::Evaluator), &["judge", "version"]),
+    (None, &["code_revision", "harness_version", "device", "driver", "torch", "transformers"]),
+];
+
+/// What was taken out of a manifest.
 #[derive(Default)]
 pub struct Originals {
+    /// Each value after its salt, by the digest of the two.
     pub wording: BTreeMap<Digest, Value>,
-    /// Paths, and each address after its salt.
+    /// The same for paths and addresses.
     pub local: BTreeMap<Digest, Value>,
+    /// The plain digest of each value but the addresses, by its salted one.
+    pub digests: BTreeMap<Digest, Digest>,
+    pub detail: Option<ManifestDetail>,
+}
+
+/// The body of a `manifest-detail` record: the text of a manifest that is no setting.
+#[derive(Serialize, Deserialize)]
+pub struct ManifestDetail {
+    /// The plan with the ids of its cases.
+    planned: Value,
+    changeable: BTreeMap<String, String>,
+}
+
+impl Setting {
+    /// Whether it may stand with the scores as the value of this field.
+    pub(crate) fn is_clear(&self, layer: Option<Layer>, field: &str) -> bool {
+        let is_listed = || NAMES.iter().any(|(own, fields)| *own == layer && fields.contains(&field));
+        match self {
+            Self::Default | Self::NotObservable | Self::Redacted => true,
+            // A digest that a user gave is a digest of text like any other.
+            Self::Concealed(_) | Self::Salted(_) => false,
+            Self::Known(Value::String(text)) => text.is_empty() || (is_listed() && !self.is_private(None)),
+            Self::Known(Value::Array(items)) => items.is_empty(),
+            Self::Known(Value::Object(members)) => members.is_empty(),
+            Self::Known(Value::Null | Value::Bool(_) | Value::Number(_)) => true,
+        }
+    }
 }
 
 impl Manifest {
-    /// Replaces wording and local detail by digests. `new_salt` must give fresh random bytes on each call.
+    /// Replaces all text by salted digests. `new_salt` must give fresh random bytes on each call.
     pub(crate) fn conceal(&mut self, new_salt: impl Fn() -> [u8; 16]) -> Originals {
-        let mut originals = Originals::default();
+        let mut originals = Originals { detail: self.take_detail(), ..Originals::default() };
+        // Wording may be published while local detail is not, so the two have a salt each.
+        let wording_salt = hex::encode(new_salt());
+        let local_salt = hex::encode(new_salt());
         for (layer, field, setting) in self.settings_mut() {
-            if layer.is_none() && ADDRESSES.contains(&field) && *setting != Setting::NotObservable {
-                let salted = json!([hex::encode(new_salt()), setting]);
-                let digest = Digest::of_value(&salted);
-                *setting = Setting::Salted(digest);
-                originals.local.insert(digest, salted);
+            if setting.is_clear(layer, field) {
                 continue;
             }
-            let kept_among = if setting.is_local() {
-                &mut originals.local
-            } else if setting.is_wording(layer) {
-                &mut originals.wording
+            let is_address = layer.is_none() && ADDRESSES.contains(&field);
+            let (salt, kept_among) = if is_address || setting.is_local() {
+                (&local_salt, &mut originals.local)
             } else {
-                continue;
+                (&wording_salt, &mut originals.wording)
             };
-            if let Some(original) = setting.conceal() {
-                kept_among.insert(setting.digest(), original);
+            let salted = json!([salt, setting]);
+            let handle = Digest::of_value(&salted);
+            kept_among.insert(handle, salted);
+            if !is_address && !setting.is_withheld() {
+                originals.digests.entry(handle).or_insert_with(|| setting.digest());
             }
+            *setting = Setting::Salted(handle);
         }
         originals
     }
 
-    /// Puts back those concealed values that are among `originals`.
-    pub(crate) fn reveal(&mut self, originals: &BTreeMap<Digest, Value>) {
+    fn take_detail(&mut self) -> Option<ManifestDetail> {
+        if !self.plan.lists_ids() && self.changeable.is_empty() {
+            return None;
+        }
+        let detail = ManifestDetail { planned: json!(self.plan), changeable: self.changeable.clone() };
+        self.plan.forget_ids();
+        for why in self.changeable.values_mut() {
+            *why = SOME_CHANGE.into();
+        }
+        Some(detail)
+    }
+
+    /// Puts back what [`Self::conceal`] took out. Readers with and without it must see the same denominators, so
+    /// it returns false, and changes nothing, if the sizes differ.
+    pub(crate) fn restore_detail(&mut self, detail: ManifestDetail) -> bool {
+        let Some(plan) = Plan::read(&detail.planned) else { return false };
+        let mut sizes = plan.clone();
+        sizes.forget_ids();
+        if sizes != self.plan || !detail.changeable.keys().eq(self.changeable.keys()) {
+            return false;
+        }
+        self.plan = plan;
+        self.changeable = detail.changeable;
+        true
+    }
+
+    /// Puts back the values that are among `originals`, and of the others those whose plain digest is in `digests`.
+    pub(crate) fn reveal(&mut self, originals: &BTreeMap<Digest, Value>, digests: &BTreeMap<Digest, Digest>) {
         for (_, _, setting) in self.settings_mut() {
             let original = match setting {
                 Setting::Concealed(digest) => originals.get(digest),
-                Setting::Salted(digest) => originals.get(digest).and_then(|salted| salted.get(1)),
+                Setting::Salted(handle) => originals.get(handle).and_then(|salted| salted.get(1)),
                 _ => None,
             };
-            if let Some(original) = original {
-                *setting = original.clone().into();
+            match original {
+                Some(original) => *setting = original.clone().into(),
+                None => setting.reveal_digest(digests),
             }
         }
     }
@@ -62,7 +153,7 @@ impl Manifest {
         for task in self.tasks.values_mut() {
             sections.extend(task.settings.sections_mut());
         }
-        // Nothing is known about unknown keys, so they get the strictest treatment, that of messages.
+        // Nothing is known about unknown keys, so they count as messages, where no name is listed.
         sections.push((Some(Layer::Messages), &mut self.other));
 
         let mut found = Vec::new();
@@ -81,26 +172,36 @@ mod tests {
     use super::*;
 
     #[test]
-    fn concealing_hides_text_and_places_but_keeps_digests() {
+    fn only_numbers_and_listed_names_stay_and_all_else_comes_back() {
         let original: Manifest = serde_json::from_value(json!({
-            "task": {"planned": {"long name": ["case one"]}},
+            "task": {"planned": {"t": ["case-one"]}, "dataset": "arith"},
             "messages": {"system": "Pirate", "shots": 2},
-            "model": {"id": "/srv/weights"},
+            "decoding": {"guided_choice": ["yes"], "user": "jane", "logit_bias": {"4821": 1}},
+            "model": {"id": "/srv/weights", "revision": "main"},
             "runtime": {"host": "gpu7"},
+            "changeable": {"model.revision": "someone pushes"},
             "note": "anything",
         }))
         .unwrap();
         let mut manifest = original.clone();
-        let Originals { mut wording, local } = manifest.conceal(|| [7; 16]);
-        assert_eq!((wording.len(), local.len()), (2, 2));
+        let Originals { mut wording, local, digests, detail } = manifest.conceal(|| [7; 16]);
         let stored = serde_json::to_string(&manifest).unwrap();
-        assert!(["Pirate", "srv", "gpu7", "anything"].iter().all(|text| !stored.contains(text)), "{stored}");
-        assert_eq!(manifest.settings.model["id"].digest(), original.settings.model["id"].digest());
+        for text in ["case-one", "Pirate", "yes", "jane", "\"4821", "srv", "gpu7", "pushes", "anything"] {
+            assert!(!stored.contains(text), "{text} is in {stored}");
+        }
+        assert!(stored.contains("arith") && stored.contains("main") && stored.contains("\"shots\":2"), "{stored}");
+        assert!(digests.values().all(|digest| !stored.contains(&digest.to_string())));
+
+        let mut compared: Manifest = serde_json::from_str(&stored).unwrap();
+        compared.reveal(&BTreeMap::new(), &digests);
+        assert_eq!(compared.settings.model["id"].digest(), original.settings.model["id"].digest());
+        assert!(compared.settings.runtime["host"].is_withheld());
 
         let mut manifest: Manifest = serde_json::from_str(&stored).unwrap();
-        assert_eq!(manifest.plan.size("long name"), Some(1));
+        assert_eq!(manifest.plan.size("t"), Some(1));
         wording.extend(local);
-        manifest.reveal(&wording);
+        manifest.reveal(&wording, &digests);
+        assert!(manifest.restore_detail(detail.unwrap()));
         assert_eq!(manifest, original);
     }
 }

@@ -25,6 +25,9 @@ pub enum Event {
     /// What a ledger worked out from the cases when the run closed.
     #[serde(skip)]
     Profile(Profile),
+    /// Digests that stand in for those that this reader cannot have.
+    #[serde(skip)]
+    Keyed(Box<super::Keyed>),
     /// The SHA-256 of files that were read after the run had opened.
     #[serde(skip)]
     Sources(Vec<super::Digest>),
@@ -96,11 +99,13 @@ pub struct Item {
     pub redacted: bool,
     /// The ledger's opaque number for the case, which ties absent text to its grades.
     pub case_number: Option<u64>,
+    /// For a response with a group: what readers without its text know the group as.
+    pub group_handle: Option<Box<str>>,
 }
 
 impl From<Event> for Item {
     fn from(event: Event) -> Self {
-        Self { event, line: None, redacted: false, case_number: None }
+        Self { event, line: None, redacted: false, case_number: None, group_handle: None }
     }
 }
 

@@ -61,6 +61,8 @@ pub(super) struct Fold<'a> {
     /// By the ledger's number for the case.
     absent: HashMap<u64, Absence>,
     absent_outcomes: HashSet<u64>,
+    /// The handles that groups have where their text is read, by those that they have where it is not.
+    groups: HashMap<Box<str>, String>,
     labels: Vec<Label>,
     names: Names,
     text_bytes_left: usize,
@@ -122,6 +124,7 @@ impl<'a> Fold<'a> {
             stored_profile: None,
             absent: HashMap::new(),
             absent_outcomes: HashSet::new(),
+            groups: HashMap::new(),
             labels: Vec::new(),
             names: Names::default(),
             text_bytes_left: keep.bytes(),
@@ -165,6 +168,9 @@ impl<'a> Fold<'a> {
         self.run.redacted += u64::from(item.redacted);
         match item.event {
             Event::Response(response) => {
+                if let Some((handle, group)) = item.group_handle.zip(response.group.as_deref()) {
+                    self.groups.entry(handle).or_insert_with(|| group_handle(group));
+                }
                 if let Some(digested) = digested {
                     self.add_response(*response, digested, item.case_number, item.redacted);
                 }
@@ -178,6 +184,10 @@ impl<'a> Fold<'a> {
                 ours.unfinished = ours.unfinished.take().or(summary.unfinished);
             }
             Event::Profile(profile) => self.stored_profile = Some(profile),
+            Event::Keyed(keyed) => {
+                self.run.keyed.own_key = keyed.own_key;
+                self.run.keyed.digests.merge(keyed.digests);
+            }
             Event::Absent { why, is_outcome } => {
                 if let Some(number) = item.case_number {
                     if is_outcome {
@@ -276,6 +286,7 @@ impl<'a> Fold<'a> {
 
     pub(super) fn finish(mut self, name: &str) -> Run {
         self.attach_labels();
+        self.run.lacks_text = !self.absent.is_empty();
         let lacks_records = !self.absent.is_empty() || self.run.absent_header.is_some();
         let profiler = std::mem::take(&mut self.profiler);
         let finish_tasks = || {
@@ -290,14 +301,17 @@ impl<'a> Fold<'a> {
             *run.absent_cases.entry(why).or_default() += 1;
         }
 
-        let has_text = computed.tasks.values().any(|task| task.cases.is_some());
+        let has_text = computed.tasks.values().any(|task| task.sets.cases.is_some());
         if self.regrader.is_some() {
             for (task, profile) in &mut computed.tasks {
-                profile.grades = Some(run.built_in_tallies(task));
+                if !run.may_hide_grader(task) {
+                    profile.grades = Some(run.built_in_tallies(task));
+                }
             }
         }
         if let Some(stored) = &self.stored_profile {
             run.add_tallies_at_close(stored);
+            run.changed_settings.extend(stored.changed.iter().cloned());
         }
         run.profile = match self.stored_profile {
             Some(stored) if lacks_records || !has_text => stored,
@@ -321,14 +335,14 @@ impl<'a> Fold<'a> {
         if let Some(regrader) = &mut self.regrader {
             regrader.prepare(&self.run.manifest, &task);
         }
-        // A concealed setting may name a built-in grader.
-        let may_hide_grader = self.regrader.is_some()
-            && !self.absent.is_empty()
-            && self.run.manifest.declared(&task).evaluator.values().any(super::Setting::is_concealed);
+        let hides_grader = self.regrader.is_some() && self.run.may_hide_grader(&task);
         let mut checks = BTreeMap::<String, GradeCheck>::new();
         let mut finished = Vec::with_capacity(cases.list.len());
         for OpenCase { mut case, number, mut expected } in cases.list {
             case.absence = number.and_then(|number| self.absent.remove(&number));
+            if let Some(group) = case.group.as_deref().and_then(|handle| self.groups.get(handle)) {
+                case.group = Some(group.clone());
+            }
             self.run.hides_outcomes |= number.is_some_and(|number| self.absent_outcomes.contains(&number));
             expected.sort_by_key(|(trial, _)| *trial);
             for trial in &mut case.trials {
@@ -342,7 +356,7 @@ impl<'a> Fold<'a> {
                         is_redacted: trial.redacted && own.is_some_and(|(_, own)| own.has_gaps),
                         expected: own.map(|(_, own)| own.score).unwrap_or_default(),
                     };
-                    if grader.is_some() || (may_hide_grader && case.absence.is_some()) {
+                    if grader.is_some() || hides_grader {
                         mark.state = GradeState::judge(mark.score, mark.edited_from, Some(answer));
                     } else if mark.edited_from.is_some() {
                         mark.state = GradeState::Edited;

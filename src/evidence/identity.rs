@@ -53,14 +53,15 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub(crate) fn new(manifest: &Manifest, profile: &Profile) -> Self {
+    /// None if the digest of any part of the run is not at hand.
+    pub(crate) fn new(manifest: &Manifest, profile: &Profile) -> Option<Self> {
         let mut tasks: BTreeSet<&str> = manifest.task_names().chain(profile.tasks.keys()).map(String::as_str).collect();
         if tasks.is_empty() {
             tasks.insert("");
         }
         let mut lines: BTreeMap<_, Vec<Digest>> = IdentityPart::ALL.map(|part| (part, Vec::new())).into();
         for task in tasks {
-            for (layer, field, value) in identifying_values(manifest, profile, task) {
+            for (layer, field, value) in identifying_values(manifest, profile, task)? {
                 let line = Digest::of_parts([task.as_bytes(), layer.name().as_bytes(), field.as_bytes(), &value.0]);
                 lines.entry(IdentityPart::of(layer)).or_default().push(line);
             }
@@ -69,15 +70,18 @@ impl Identity {
         for (part, lines) in lines {
             parts.insert(part, Digest::of_parts(lines.iter().map(|line| line.0)));
         }
-        Self { evaluation: Digest::of_parts(parts.values().map(|part| part.0)), parts }
+        Some(Self { evaluation: Digest::of_parts(parts.values().map(|part| part.0)), parts })
     }
 }
 
 /// All that makes a task the evaluation that it is. Its cases and its prompts go under the blank field.
-fn identifying_values(manifest: &Manifest, profile: &Profile, task: &str) -> Vec<(Layer, String, Digest)> {
+fn identifying_values(manifest: &Manifest, profile: &Profile, task: &str) -> Option<Vec<(Layer, String, Digest)>> {
     let seen = profile.tasks.get(task);
-    let cases = seen.and_then(|seen| seen.cases);
-    let prompts = seen.and_then(|seen| seen.prompts);
+    if seen.is_some_and(|seen| seen.digests_apart) {
+        return None;
+    }
+    let cases = seen.and_then(|seen| seen.sets.cases);
+    let prompts = seen.and_then(|seen| seen.sets.prompts);
     let planned = Digest::of_value(&manifest.plan.size(task).into());
     let mut values = vec![(Layer::Task, String::new(), cases.unwrap_or(planned))];
     if let Some(prompts) = prompts {
@@ -88,16 +92,37 @@ fn identifying_values(manifest: &Manifest, profile: &Profile, task: &str) -> Vec
         let is_overruled = if layer == Layer::Task { cases.is_some() } else { prompts.is_some() };
         for (field, value) in settings.layer(layer) {
             let is_moot = is_overruled && manifest.stand_ins.contains(&format!("{layer}.{field}"));
-            if !is_moot && *value != Setting::NotObservable {
-                values.push((layer, field.clone(), value.digest()));
+            if is_moot || *value == Setting::NotObservable {
+                continue;
             }
+            if value.is_withheld() {
+                return None;
+            }
+            values.push((layer, field.clone(), value.digest()));
         }
     }
-    values
+    Some(values)
 }
 
 impl Run {
-    pub(crate) fn identity(&self) -> Identity {
-        Identity::new(&self.manifest, &self.profile)
+    pub(crate) fn identity(&self) -> Option<Identity> {
+        if self.absent_header.is_some() { None } else { Identity::new(&self.manifest, &self.profile) }
     }
+}
+
+/// A digest of only those settings that are numbers or booleans. Runs of one identity share it, and it holds no text.
+pub fn outline(manifest: &Manifest, profile: &Profile) -> Digest {
+    let tasks: BTreeSet<_> = manifest.task_names().chain(profile.tasks.keys()).collect();
+    let mut numbers = BTreeSet::new();
+    for task in &tasks {
+        let settings = profile.settings(manifest, task);
+        for layer in [Layer::Model, Layer::Decoding, Layer::Runtime] {
+            for value in settings.layer(layer).values().filter_map(Setting::known) {
+                if value.is_number() || value.is_boolean() {
+                    numbers.insert(Digest::of_value(value).0);
+                }
+            }
+        }
+    }
+    Digest::of_parts([Digest::of_value(&tasks.len().into()).0].into_iter().chain(numbers))
 }

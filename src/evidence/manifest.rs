@@ -1,5 +1,6 @@
 //! The configuration of a run.
 
+use super::conceal::ADDRESSES;
 use super::json::is_default;
 use super::settings::CIRCUMSTANCES;
 use super::{Layer, Metric, Plan, Setting, SettingMap, Settings, Suite};
@@ -117,13 +118,14 @@ impl Manifest {
             settings.overlay(spec.settings.clone());
         }
         for (_, fields) in settings.sections_mut() {
-            fields.retain(|_, value| !matches!(value, Setting::Default | Setting::Redacted | Setting::Salted(_)));
+            fields.retain(|_, value| !matches!(value, Setting::Default | Setting::Redacted));
         }
         for name in CIRCUMSTANCES {
             if let Some(value) = settings.runtime.remove(name) {
                 settings.circumstances.insert(name.into(), value);
             }
         }
+        settings.circumstances.retain(|name, value| !(value.is_withheld() && ADDRESSES.contains(&name.as_str())));
         settings
     }
 

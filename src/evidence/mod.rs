@@ -4,6 +4,7 @@ mod call;
 mod case;
 mod conceal;
 mod digest;
+mod digests;
 mod disposition;
 mod event;
 mod fold;
@@ -26,21 +27,24 @@ mod transcript;
 
 pub use call::{Body, Call, Ending};
 pub use case::{Case, Content, Mark, Output, Trial};
+pub use conceal::ManifestDetail;
 pub use digest::Digest;
+pub use digests::{DigestKey, Digests, Fingerprint, Keyed, SetDigests};
 pub use disposition::Disposition;
 pub use event::{Absence, CaseRef, Detail, Event, Item, Raw, Sink, Source};
 pub use fold::KeepText;
 pub use grading::{
     Answer, Expected, GradeCheck, GradeCounts, GradeState, GradeTally, GraderOrigin, Regraded, Regrader,
 };
-pub use identity::{Identity, IdentityPart};
+pub use identity::{Identity, IdentityPart, outline};
 pub use json::Fields;
 pub use label::{AuditLabel, Label};
 pub use layer::Layer;
 pub use manifest::{Manifest, TaskSpec};
 pub use plan::Plan;
-pub use profile::{CaseDigests, Profile, Profiler, TaskProfile};
-pub use records::{Baseline, FrozenRun, Provenance, RunHeader, RunOrigin};
+pub use profile::{Applied, CaseDigests, Profile, Profiler, TaskProfile};
+pub use records::{Baseline, FrozenRun, Input, Provenance, RunHeader, RunOrigin};
+pub(crate) use response::Handles;
 pub use response::{Response, Status, error_class};
 pub use run::Run;
 pub use score::{Aggregation, Defect, Grade, Headline, Metric, Reducer, Suite, SuiteRule, Summary};

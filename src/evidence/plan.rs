@@ -49,6 +49,19 @@ impl Plan {
         self.0.insert(task.into(), Planned::Count(cases));
     }
 
+    pub(super) fn lists_ids(&self) -> bool {
+        self.0.values().any(|planned| matches!(planned, Planned::Ids(_)))
+    }
+
+    /// Keeps only how many cases each task has.
+    pub(super) fn forget_ids(&mut self) {
+        for planned in self.0.values_mut() {
+            if let Planned::Ids(ids) = planned {
+                *planned = Planned::Count(ids.len() as u64);
+            }
+        }
+    }
+
     /// Adds a later plan, which overrules this one for the tasks that it names.
     pub(super) fn extend(&mut self, later: Self) {
         self.0.extend(later.0);

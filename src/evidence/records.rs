@@ -1,6 +1,6 @@
-//! The bodies of the signed records that open a run and that freeze runs. A change here changes what is stored.
+//! What the signed records that open a run, and that freeze runs, say when they are read together.
 
-use super::{Digest, Disposition, Identity};
+use super::{Absence, Digest, Disposition, Identity};
 use crate::error::Result;
 use crate::proof::{Authority, Entry, RunId};
 use schemars::JsonSchema;
@@ -32,18 +32,21 @@ impl RunOrigin {
     }
 }
 
-/// The first record of a run. It is never encrypted or erased, so it holds no text but the name.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// How a run entered a ledger.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct RunHeader {
-    /// Unique within the ledger.
+    /// Unique within the ledger. The start of its id, where the name cannot be read.
     pub name: String,
+    /// Why the name cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name_absent: Option<Absence>,
     /// How it came in.
     pub how: RunOrigin,
     /// The harness that wrote it.
     pub format: String,
     /// The version of evl that wrote the run.
     pub writer: String,
-    /// The SHA-256 of each file that it was read from.
+    /// The SHA-256 of each file that it was read from. They are locked and erased with its text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Digest>,
     /// The runs whose cases this one repeats, under the same tasks and ids. Erasing a case there erases it here.
@@ -59,6 +62,7 @@ impl RunHeader {
         let writer = env!("CARGO_PKG_VERSION").into();
         Self {
             name: name.into(),
+            name_absent: None,
             how,
             format: format.into(),
             writer,
@@ -69,20 +73,17 @@ impl RunHeader {
     }
 }
 
-impl RunId {
-    pub(crate) fn derived<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
-        let digest = Digest::of_parts(parts);
-        Self(std::array::from_fn(|at| digest.0[at]))
-    }
-
-    /// The same files give the same id, whatever they are called and wherever they lie.
-    pub fn of_files(digests: &[Digest], part: Option<&str>) -> Self {
-        let sorted: std::collections::BTreeSet<_> = digests.iter().collect();
-        Self::derived(sorted.into_iter().map(|digest| &digest.0[..]).chain(part.map(str::as_bytes)))
-    }
+/// What a run is made from: a harness's files, or a plan of requests.
+#[derive(Debug, Clone, Copy)]
+pub struct Input {
+    pub digest: Digest,
+    /// The bytes of the files, or the number of requests. It narrows the search, and tells nothing of the text.
+    pub size: u64,
+    /// Tells these very files from any others, by their places on the disk and their times.
+    pub stamp: Option<u64>,
 }
 
-/// It is stored in the clear and goes into bundles, so its words are the signer's own and quote no case.
+/// Closed runs under a name, with what their signer says of them. Its words go into bundles.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
     /// It never moves to other runs.
@@ -108,8 +109,8 @@ pub struct FrozenRun {
     pub id: RunId,
     /// Its name there.
     pub name: String,
-    /// The digests of what it was.
-    pub identity: Identity,
+    /// The digests of what it was. Null when it is read back, as they are stored with the run's text.
+    pub identity: Option<Identity>,
     /// What `check` found when the run was frozen.
     pub failures: Vec<String>,
 }

@@ -7,6 +7,40 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
+/// The finish reasons that may stand with the scores, beside those of truncation.
+const FINISHES: [&str; 12] = [
+    "stop",
+    "end_turn",
+    "stop_sequence",
+    "eos",
+    "tool_calls",
+    "tool_use",
+    "function_call",
+    "content_filter",
+    "safety",
+    "refusal",
+    "abort",
+    "error",
+];
+/// The error classes that may.
+const ERROR_CLASSES: [&str; 13] = [
+    "auth",
+    "rate_limit",
+    "timeout",
+    "connection",
+    "cancelled",
+    "server",
+    "request",
+    "exception",
+    "aborted",
+    "redirect",
+    "provider",
+    "cut_stream",
+    "malformed",
+];
+/// What stands there for any other.
+const UNLISTED: &str = "other";
+
 /// How a trial ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -217,33 +251,51 @@ impl Response {
         self.steps = Vec::new();
     }
 
+    /// The finish reason as it may stand with the scores.
+    pub fn listed_finish(&self) -> Option<&str> {
+        let is_listed =
+            |finish: &str| is_truncation(finish) || FINISHES.iter().any(|own| finish.eq_ignore_ascii_case(own));
+        self.finish.as_deref().map(|finish| if is_listed(finish) { finish } else { UNLISTED })
+    }
+
     /// How the trial ended, without any of its text.
-    pub fn bare(&self) -> Self {
+    pub(crate) fn bare(&self, handles: &impl Handles) -> Self {
         Self {
             trial: self.trial,
             position: self.position,
-            finish: self.finish.clone(),
+            finish: self.listed_finish().map(Into::into),
             status: self.status,
-            error_class: self.error_class.clone(),
+            error_class: self.error_class.as_deref().map(|class| listed_class(class).into()),
             cached: self.cached,
             retries: self.retries,
             usage: self.usage,
             latency_ms: self.latency_ms,
             cost: self.cost,
-            group: self.group.as_deref().map(group_handle),
-            calls: self.calls.clone(),
+            group: self.group.as_deref().map(|group| spell_group(handles.group(group))),
+            calls: self.calls.iter().map(|id| handles.call(id)).collect(),
             ..Self::new(&self.task, &self.case)
         }
     }
 }
 
-/// A group's name may be the shared passage itself, so only a handle goes with the scores.
+/// What stands with the scores for a trial's group and its calls, whose own names are text.
+pub(crate) trait Handles {
+    /// It must be the same for the same group within a run, and tell nothing about its name.
+    fn group(&self, group: &str) -> Digest;
+    fn call(&self, id: &str) -> String;
+}
+
+pub(super) fn listed_class(class: &str) -> &str {
+    if ERROR_CLASSES.contains(&class) { class } else { UNLISTED }
+}
+
+fn spell_group(digest: Digest) -> String {
+    format!("group:{}", digest.short())
+}
+
+/// A group's name may be the shared passage itself, so only a handle is held.
 pub(super) fn group_handle(group: &str) -> String {
-    if group.starts_with("group:") && group.len() == 18 {
-        group.into()
-    } else {
-        format!("group:{}", Digest::of(group).short())
-    }
+    if group.starts_with("group:") && group.len() == 18 { group.into() } else { spell_group(Digest::of(group)) }
 }
 
 /// The class of an error of which only the message is known.

@@ -2,12 +2,15 @@
 
 use super::fold::Fold;
 use super::{
-    Absence, Case, CaseRef, CaseText, Detail, GradeCheck, GradeTally, Headline, KeepText, Layer, Manifest, Metric,
-    Profile, Setting, Settings, Source, Summary, entry_named,
+    Absence, Case, CaseRef, CaseText, Detail, GradeCheck, GradeTally, Headline, KeepText, Keyed, Layer, Manifest,
+    Metric, Profile, Setting, Settings, Source, Summary, entry_named,
 };
 use crate::error::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+/// The fields of the evaluator that name its graders.
+const GRADER_FIELDS: [&str; 4] = ["graders", "metric_list", "filter_list", "scorers"];
 
 /// One evaluation run, ready to be checked or compared.
 #[derive(Default)]
@@ -16,11 +19,14 @@ pub struct Run {
     pub(crate) manifest: Manifest,
     pub(crate) summary: Summary,
     pub(crate) profile: Profile,
+    pub(crate) keyed: Keyed,
     /// Every task that was planned, scored or answered, with its cases in planned order.
     pub(crate) tasks: BTreeMap<String, Vec<Case>>,
     /// By task and metric.
     pub(crate) grade_checks: BTreeMap<String, BTreeMap<String, GradeCheck>>,
     pub(crate) closed: bool,
+    /// Some record of a case is locked, withheld or erased.
+    pub(super) lacks_text: bool,
     /// Absent records that no readable record ties to a case: how many cases they stand for.
     pub(crate) absent_cases: BTreeMap<Absence, u64>,
     /// Why the manifest or the scores cannot be read.
@@ -65,6 +71,14 @@ impl Run {
         self.closed && self.summary.unfinished.is_none()
     }
 
+    /// Leaves only what a reader of the scores would know of why the run stopped and why its calls failed.
+    pub(crate) fn forget_words(&mut self) {
+        self.summary = self.summary.bare();
+        for trial in self.tasks.values_mut().flatten().flat_map(|case| &mut case.trials) {
+            trial.error_class = trial.error_class.as_deref().map(|class| super::response::listed_class(class).into());
+        }
+    }
+
     /// What the harness reported for a task or suite.
     pub(crate) fn headlines(&self, task: &str) -> impl Iterator<Item = &Headline> {
         self.headline_places.get(task).into_iter().flatten().map(|&at| &self.summary.scores[at])
@@ -98,7 +112,7 @@ impl Run {
         let seen = self.profile.tasks.values().filter_map(|task| task.observed.get(&path)).flatten();
         let mut values = BTreeMap::new();
         for value in declared.chain(seen) {
-            if matches!(value, Setting::Known(_) | Setting::Concealed(_)) {
+            if matches!(value, Setting::Known(_) | Setting::Concealed(_) | Setting::Salted(_)) {
                 values.entry(value.digest()).or_insert(value);
             }
         }
@@ -148,6 +162,15 @@ impl Run {
             texts.push(case.text.as_deref().cloned().unwrap_or_default());
         }
         Ok(texts)
+    }
+
+    /// Whether a setting that cannot be read may name a built-in grader of `task`.
+    pub(crate) fn may_hide_grader(&self, task: &str) -> bool {
+        let own = self.manifest.tasks.get(task).map(|spec| &spec.settings);
+        let mut settings = own.into_iter().chain([&self.manifest.settings]).flat_map(|of| &of.evaluator);
+        // In format 1 a path is concealed even where all the text is at hand, and names no grader.
+        let may_be_wording = |field: &str| self.lacks_text || GRADER_FIELDS.contains(&field);
+        settings.any(|(field, value)| value.is_withheld() || (value.is_concealed() && may_be_wording(field)))
     }
 
     /// The tallies of the metrics of `task` that have a built-in grader.

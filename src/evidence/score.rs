@@ -181,7 +181,29 @@ pub struct Summary {
     pub defects: Vec<Defect>,
 }
 
-/// A fault that only the reader of a format can see. Its text is stored with the scores, so it quotes no case.
+impl Summary {
+    /// The same scores and the same classes of fault, without any words.
+    pub fn bare(&self) -> Self {
+        let mut bare = self.clone();
+        if let Some(why) = &mut bare.unfinished {
+            *why = "its harness stopped early".into();
+        }
+        for defect in &mut bare.defects {
+            match defect {
+                Defect::Identity(words)
+                | Defect::Execution(words)
+                | Defect::Contract(words)
+                | Defect::Evidence(words) => {
+                    *words = "its log shows a fault, whose description is kept with the run's text".into();
+                }
+                Defect::Note(words) => *words = "its log has a note, which is kept with the run's text".into(),
+            }
+        }
+        bare
+    }
+}
+
+/// A fault that only the reader of a format can see.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Defect {

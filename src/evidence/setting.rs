@@ -72,6 +72,20 @@ impl Setting {
         matches!(self, Self::Concealed(_))
     }
 
+    /// Whether neither its value nor its plain digest is at hand.
+    pub(crate) fn is_withheld(&self) -> bool {
+        matches!(self, Self::Salted(_))
+    }
+
+    /// Makes a withheld setting one that can be compared, if `digests` has its plain digest.
+    pub(super) fn reveal_digest(&mut self, digests: &BTreeMap<Digest, Digest>) {
+        if let Self::Salted(handle) = self
+            && let Some(digest) = digests.get(handle)
+        {
+            *self = Self::Concealed(*digest);
+        }
+    }
+
     /// The digest by which it is compared, which is the same whether or not it is concealed.
     pub(crate) fn digest(&self) -> Digest {
         match self {

@@ -124,6 +124,9 @@ impl Settings {
                 }
                 if let Some(layer) = layer
                     && *old != Setting::NotObservable
+                    // Each manifest has salts of its own, so the run's profile says whether withheld values changed.
+                    && !old.is_withheld()
+                    && !value.is_withheld()
                     && old.digest() != value.digest()
                 {
                     replaced.push(format!("{layer}.{field}"));

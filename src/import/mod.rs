@@ -53,11 +53,12 @@ pub use events::parse_line;
 pub use labels::{guarded, read_labels, sheet_key};
 pub use read::{BATCH_BYTES, Lines, decoded, read_text};
 
-use crate::error::{Error, Result};
-use crate::evidence::{Detail, Digest, Sink, Source};
+use crate::error::{At, Error, Result};
+use crate::evidence::{Detail, Digest, Input, Sink, Source};
 use files::Files;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// What the user said about files whose layout cannot be recognised.
@@ -78,6 +79,8 @@ pub struct HarnessRun {
     pub files: Vec<PathBuf>,
     /// Tells the run from others in the same files.
     pub part: Option<String>,
+    /// How many runs in the same files come before it.
+    ordinal: usize,
     /// The file or folder that stands for the run.
     place: PathBuf,
     reader: Reader,
@@ -128,7 +131,11 @@ pub fn find(path: &Path, hints: &Hints) -> Result<Vec<HarnessRun>> {
     }
     logs.sort_by(|a, b| (&a.place, &a.part).cmp(&(&b.place, &b.part)));
     let is_alone = logs.len() == 1;
+    let mut runs_of_files = BTreeMap::new();
     for log in &mut logs {
+        let earlier = runs_of_files.entry(log.files.first().cloned()).or_insert(0);
+        log.ordinal = *earlier;
+        *earlier += 1;
         if log.name.is_empty() {
             log.name = default_name(log, path, is_alone);
         }
@@ -200,12 +207,40 @@ impl HarnessRun {
         files: Vec<PathBuf>,
         reader: impl Fn(Detail, &mut Sink) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: String::new(), format, files, part: None, place: place.into(), reader: Box::new(reader) }
+        Self {
+            name: String::new(),
+            format,
+            files,
+            part: None,
+            ordinal: 0,
+            place: place.into(),
+            reader: Box::new(reader),
+        }
     }
 
     /// The SHA-256 of each file, as it lies on disk.
     pub fn digests(&self) -> Result<Vec<Digest>> {
         self.files.par_iter().map(|path| Digest::of_file(path)).collect()
+    }
+
+    /// How a ledger knows these files again, given their [`Self::digests`]. The digest is the same whatever they are
+    /// called and wherever they lie.
+    pub fn input(&self, digests: &[Digest]) -> Result<Input> {
+        let part = self.part.as_deref().map(str::as_bytes);
+        let sorted: std::collections::BTreeSet<_> = digests.iter().collect();
+        let mut size = 0;
+        let mut places = Vec::new();
+        for path in &self.files {
+            let file = std::fs::metadata(path).at(path.display())?;
+            size += file.len();
+            places.push(format!("{} {} {} {}", file.ino(), file.len(), file.mtime(), file.mtime_nsec()));
+        }
+        places.push(self.ordinal.to_string());
+        Ok(Input {
+            digest: Digest::of_parts(sorted.into_iter().map(|digest| &digest.0[..]).chain(part)),
+            size,
+            stamp: Some(Digest::of_parts(places).number()),
+        })
     }
 }
 

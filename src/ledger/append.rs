@@ -1,8 +1,9 @@
 //! Sends events to their runs: from a stream that may name several, or from a source that can be read again.
 
-use super::run_writer::{RunWriter, Start, WantedPolicy, closed, open_run};
+use super::open_run::{Existing, WantedPolicy, open_run};
+use super::run_writer::{RunWriter, Start, closed};
 use super::runs::require_name;
-use super::{AppendSummary, Home, PolicyChoice, Writer};
+use super::{AppendSummary, Home, Ledger, NewRun, PolicyChoice, StoredRun, Writer};
 use crate::error::{Error, Result};
 use crate::evidence::{Detail, Event, Item, RunHeader, RunOrigin, Source};
 use crate::proof::{Kind, RunId};
@@ -69,7 +70,11 @@ impl Appender {
     pub(crate) fn new(location: &Location, home: &Home, choice: PolicyChoice) -> Result<Self> {
         Ok(Self {
             writer: LazyWriter { location: location.clone(), home: home.clone(), opened: None },
-            policy: WantedPolicy { policy: choice.resolve(home)?, is_explicit: choice.policy.is_some() },
+            policy: WantedPolicy {
+                policy: choice.resolve(home)?,
+                is_explicit: choice.policy.is_some(),
+                is_released: choice.release,
+            },
             open: HashMap::new(),
             unflushed: None,
             summaries: IndexMap::new(),
@@ -97,10 +102,11 @@ impl Appender {
         self.summaries.values().cloned().collect()
     }
 
-    /// Opens a run for [`Self::append`], or takes up the one with this id. Returns the name that it has.
-    pub(crate) fn begin(&mut self, id: RunId, header: RunHeader, naming: Naming) -> Result<String> {
-        let summary = self.open_summary(id, &header, naming)?;
-        self.start_writing(summary, Start::AtEnd)
+    /// Opens a run for [`Self::append`], or takes up `unfinished`.
+    pub(crate) fn begin(&mut self, new: &NewRun, unfinished: Option<RunId>) -> Result<AppendSummary> {
+        let summary = self.open_summary(new, &|_| Ok(unfinished))?;
+        self.start_writing(summary.clone(), Start::AtEnd)?;
+        Ok(summary)
     }
 
     /// Appends events to the runs that they name, and returns once all are durable, with the index of each.
@@ -134,8 +140,11 @@ impl Appender {
 
     /// Appends events to a run that is already in the ledger.
     pub(crate) fn append_to(&mut self, id: RunId, items: Vec<Item>) -> Result<()> {
-        let run = self.writer()?.ledger.run(id)?.ok_or_else(|| Error::input(format!("the ledger has no run {id}")))?;
-        let name = run.opening.name;
+        let header = self.writer()?.ledger.existing_run(id)?.opening;
+        let name = header.name.clone();
+        if !self.open.contains_key(&name) {
+            self.begin(&NewRun { header, naming: Naming::Exact, input: None }, Some(id))?;
+        }
         self.append(items.into_iter().map(|item| (name.clone(), item)).collect())?;
         Ok(())
     }
@@ -146,7 +155,7 @@ impl Appender {
         let name = events.first().map(|(name, _)| name.clone()).unwrap_or_default();
         // Only more results for one open run can wait. Anything else needs the ledger to be asked first.
         let can_wait = |(own, item): &(String, Item)| *own == name && !is_label(item) && !is_close(item);
-        if self.open.get(&name).is_none_or(|run| run.summary.closed) || !events.iter().all(can_wait) {
+        if self.open.get(&name).is_none_or(|run| run.written.summary.closed) || !events.iter().all(can_wait) {
             self.append(events)?;
             return Ok(());
         }
@@ -171,14 +180,8 @@ impl Appender {
     }
 
     /// Keeps a whole run. Doing so again adds nothing, and finishes one that was interrupted.
-    pub(crate) fn import_run(
-        &mut self,
-        source: &dyn Source,
-        id: RunId,
-        header: RunHeader,
-        naming: Naming,
-    ) -> Result<AppendSummary> {
-        let mut import = Import { id, header, naming, name: None };
+    pub(crate) fn import_run(&mut self, source: &dyn Source, new: NewRun) -> Result<AppendSummary> {
+        let mut import = Import { new, id: None, name: None };
         let outcome = std::thread::scope(|scope| {
             let (sender, batches) = sync_channel(1);
             scope.spawn(move || {
@@ -194,7 +197,7 @@ impl Appender {
             self.open.remove(name);
         }
         match (outcome, import.name) {
-            (Ok(()), _) => Ok(self.summaries[&import.id].clone()),
+            (Ok(()), _) => Ok(self.summaries[&import.id.expect("an import that ended has its run")].clone()),
             (Err(error), None) => Err(error),
             (Err(error), Some(name)) => {
                 let message = format!("{error}; run {name} is in the ledger, unfinished");
@@ -216,7 +219,7 @@ impl Appender {
             if !is_last && bytes < if import.name.is_none() { FIRST_BATCH_BYTES } else { BATCH_BYTES } {
                 continue;
             }
-            require_only_labels(&import.header.name, if is_closed { &pending } else { after_close(&pending) })?;
+            require_only_labels(&import.new.header.name, if is_closed { &pending } else { after_close(&pending) })?;
             is_closed |= pending.iter().any(is_close);
             if pending.iter().any(is_label) {
                 self.writer()?.require_role_for(Kind::LABEL)?;
@@ -239,15 +242,15 @@ impl Appender {
 
     /// Returns the run's name, or None if the ledger has all of it.
     fn start_import(&mut self, import: &mut Import) -> Result<Option<String>> {
-        let writer = self.writer()?;
-        writer.follow(import.id)?;
-        // Another version may read the same files into other records, so it cannot finish this one's import.
-        let is_by_another = writer.ledger.run(import.id)?.is_some_and(|run| run.opening.writer != import.header.writer);
-        if is_by_another && !writer.tallies[&import.id].is_closed {
-            import.id = RunId::derived([&import.id.0, import.header.writer.as_bytes()]);
-            import.naming = Naming::MakeUnique;
+        let new = &mut import.new;
+        if let Some(input) = &new.input
+            && !self.writer()?.ledger.runs_made_from(input)?.is_empty()
+        {
+            // If it is opened after all, that is because an unfinished one by another version has the name.
+            new.naming = Naming::MakeUnique;
         }
-        let summary = self.open_summary(import.id, &import.header, import.naming)?;
+        let summary = self.open_summary(new, &|ledger| earlier_import(ledger, new))?;
+        import.id = Some(summary.id);
         if summary.closed {
             return Ok(None);
         }
@@ -258,23 +261,24 @@ impl Appender {
     fn admit(&mut self, name: &str, items: &[Item]) -> Result<()> {
         self.writer()?.require_role_for(if items.iter().any(is_label) { Kind::LABEL } else { Kind::RUN })?;
         if !self.open.contains_key(name) {
-            let ledger = self.writer()?.ledger();
-            let id = match ledger.run_named(name)? {
-                Some(run) => run.id,
-                None if items.iter().all(|item| is_label(item) || is_close(item)) => {
-                    return Err(Error::input(format!("the ledger has no run `{name}` to label or close"))
-                        .hint("`evl runs` lists them"));
-                }
-                None => RunId::derived([&ledger.checkpoint().origin, name]),
-            };
-            self.begin(id, RunHeader::new(name, RunOrigin::Appended, "events"), Naming::Exact)?;
+            if items.iter().all(|item| is_label(item) || is_close(item))
+                && self.writer()?.ledger.run_named(name)?.is_none()
+            {
+                return Err(Error::input(format!("the ledger has no run `{name}` to label or close"))
+                    .hint("`evl runs` lists them"));
+            }
+            let header = RunHeader::new(name, RunOrigin::Appended, "events");
+            let new = NewRun { header, naming: Naming::Exact, input: None };
+            let summary = self.open_summary(&new, &|ledger| Ok(ledger.run_named(name)?.map(|run| run.id)))?;
+            self.start_writing(summary, Start::AtEnd)?;
         }
-        if self.open[name].summary.closed { require_only_labels(name, items) } else { Ok(()) }
+        if self.open[name].written.summary.closed { require_only_labels(name, items) } else { Ok(()) }
     }
 
     /// Opens the run, and carries on what this appender has already added to it.
-    fn open_summary(&mut self, id: RunId, header: &RunHeader, naming: Naming) -> Result<AppendSummary> {
-        let mut summary = open_run(self.writer.get()?, id, header, naming, &self.policy)?;
+    fn open_summary(&mut self, new: &NewRun, existing: &Existing) -> Result<AppendSummary> {
+        let mut summary = open_run(self.writer.get()?, new, &self.policy, existing)?;
+        let id = summary.id;
         if let Some(earlier) = self.summaries.get(&id) {
             summary.added += earlier.added;
             summary.redacted += earlier.redacted;
@@ -294,7 +298,7 @@ impl Appender {
     fn with_run<T>(&mut self, name: &str, act: impl FnOnce(&mut RunWriter, &mut Writer) -> Result<T>) -> Result<T> {
         let run = self.open.get_mut(name).expect("only open runs are written to");
         let outcome = act(run, self.writer.get()?);
-        self.summaries[&run.summary.id].clone_from(&run.summary);
+        self.summaries[&run.written.summary.id].clone_from(&run.written.summary);
         outcome
     }
 
@@ -307,11 +311,32 @@ impl Appender {
 
 /// One import under way.
 struct Import {
-    id: RunId,
-    header: RunHeader,
-    naming: Naming,
-    /// Set once the run is open in the ledger.
+    new: NewRun,
+    /// Set once the run is in the ledger.
+    id: Option<RunId>,
+    /// Set once it is being written to.
     name: Option<String>,
+}
+
+/// The run that an earlier import of the same files made, or began.
+fn earlier_import(ledger: &Ledger, new: &NewRun) -> Result<Option<RunId>> {
+    let Some(input) = &new.input else { return Ok(None) };
+    for run in ledger.runs_made_from(input)? {
+        // Another version may read the same files into other records, so it cannot finish that one's import.
+        if run.opening.writer == new.header.writer || run.is_closed()? {
+            return Ok(Some(run.id));
+        }
+    }
+    // A copy of the files of an erased run would bring its text back.
+    let may_be_the_same = |run: &&StoredRun| run.opening.name == new.header.name && run.is_made_from(input).is_none();
+    if let Some(run) = ledger.runs_of_size(input.size)?.iter().find(may_be_the_same) {
+        let problem = format!(
+            "run {} came from files of this very size, and their digests are erased or locked, so these may be the same",
+            run.opening.name
+        );
+        return Err(Error::input(problem).hint("to import them as a new run all the same, give it a --name"));
+    }
+    Ok(None)
 }
 
 /// In the order in which the runs first appear.

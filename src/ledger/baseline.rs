@@ -1,67 +1,87 @@
 //! Baselines: closed runs under a name that never moves, with a signed disposition.
 
-use super::{Key, Ledger, Writer, name_number};
+use super::{Key, Ledger, Writer};
 use crate::error::{Error, Result};
 use crate::evidence::Baseline;
-use crate::proof::{Entry, Kind};
-use crate::verify::Record;
-
-#[derive(Debug, Clone)]
-pub struct StoredBaseline {
-    pub baseline: Baseline,
-    pub entry: Entry,
-}
-
-impl StoredBaseline {
-    pub fn read(record: &Record) -> Result<Self> {
-        Ok(Self { baseline: record.json()?, entry: record.entry.clone() })
-    }
-}
+use crate::proof::Kind;
+use crate::verify::{BaselineRecord, BaselineWording, StoredBaseline};
+use std::collections::HashMap;
 
 impl Ledger {
     pub(crate) fn baselines(&self) -> Result<Vec<StoredBaseline>> {
-        self.records(Key::Kind(Kind::BASELINE), &|_| true)?.iter().map(StoredBaseline::read).collect()
+        let mut baselines = self.baselines_without_run_names()?;
+        if !baselines.is_empty() {
+            let names: HashMap<_, _> = self.runs()?.into_iter().map(|run| (run.id, run.opening.name)).collect();
+            for stored in &mut baselines {
+                stored.name_runs(|id| names.get(&id).cloned());
+            }
+        }
+        Ok(baselines)
+    }
+
+    pub(super) fn baselines_without_run_names(&self) -> Result<Vec<StoredBaseline>> {
+        let mut baselines = Vec::new();
+        self.commits(Some(Key::Kind(Kind::BASELINE)), &mut |commits| {
+            self.read_records(commits, &|entry| StoredBaseline::takes(entry.kind), &mut |records| {
+                baselines.extend(StoredBaseline::all_among(&records)?);
+                Ok(())
+            })
+        })?;
+        Ok(baselines)
     }
 
     /// The first baseline to take the name.
     pub(crate) fn baseline(&self, name: &str) -> Result<Option<StoredBaseline>> {
-        for record in self.records(Key::Subject(Kind::BASELINE, name_number(name)), &|_| true)? {
-            let stored = StoredBaseline::read(&record)?;
-            if stored.baseline.name == name {
-                return Ok(Some(stored));
+        let mut found = self.baselines_without_run_names()?.into_iter().find(|stored| stored.baseline.name == name);
+        for run in found.iter_mut().flat_map(|stored| &mut stored.baseline.runs) {
+            if let Some(stored) = self.run(run.id)? {
+                run.name = stored.opening.name;
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
     /// The name of the baseline that corrects this one.
     pub(crate) fn successor(&self, name: &str) -> Result<Option<String>> {
-        let later = self.baselines()?.into_iter().find(|later| later.baseline.supersedes.as_deref() == Some(name));
-        Ok(later.map(|later| later.baseline.name))
+        let all = self.baselines_without_run_names()?;
+        let Some(own) = all.iter().find(|stored| stored.baseline.name == name) else { return Ok(None) };
+        Ok(all.iter().find(|later| later.corrects(own)).map(|later| later.baseline.name.clone()))
     }
 }
 
 impl Writer {
-    pub(crate) fn freeze(&mut self, baseline: &Baseline) -> Result<u64> {
+    /// Signs `baseline`, and leaves its words as they were stored: without secrets, or what its policy masks.
+    pub(crate) fn freeze(&mut self, baseline: &mut Baseline) -> Result<u64> {
         self.require_role_for(Kind::BASELINE)?;
+        super::runs::require_name(&baseline.name)?;
+        let runs: Vec<_> = baseline.runs.iter().map(|run| run.id).collect();
+        let of_name = self.policy_for(Kind::BASELINE_NAME, &runs)?;
+        let of_wording = self.policy_for(Kind::BASELINE_WORDING, &runs)?;
+        for run in &runs {
+            let policy = self.policy_for(Kind::BASELINE_WORDING, &[*run])?;
+            policy.require_unmasked(&baseline.name)?;
+            for words in baseline.caveats.iter_mut().chain(&mut baseline.question).chain(&mut baseline.decision) {
+                *words = policy.cleaned(words);
+            }
+        }
         let name = &baseline.name;
-        super::runs::require_name(name)?;
-        let policy = self.policy_for(Kind::BASELINE, &baseline.runs.iter().map(|run| run.id).collect::<Vec<_>>())?;
-        let draft = [policy.json(Kind::BASELINE, baseline)?.about(None, Some(name_number(name)))];
         let range = self.commit_with(|view| {
-            let is_other_run = |id| !matches!(&baseline.runs[..], [only] if only.id == id);
-            if view.ledger.baseline(name)?.is_some()
-                || view.ledger.run_named(name)?.is_some_and(|run| is_other_run(run.id))
+            if view.ledger.baseline(name)?.is_some() || view.ledger.run_named(name)?.is_some_and(|run| runs != [run.id])
             {
                 return Err(Error::input(format!("the name `{name}` is taken, and a name never moves"))
                     .hint(format!("freeze a correction under a new name, with --supersedes {name}")));
             }
-            match &baseline.supersedes {
-                Some(earlier) if view.ledger.baseline(earlier)?.is_none() => {
-                    Err(Error::input(format!("there is no baseline `{earlier}` to supersede")))
-                }
-                _ => Ok(draft[..].into()),
+            let mut corrects = None;
+            if let Some(earlier) = &baseline.supersedes {
+                let missing = || Error::input(format!("there is no baseline `{earlier}` to supersede"));
+                corrects = Some(view.ledger.baseline(earlier)?.ok_or_else(missing)?.entry.index);
             }
+            let drafts = vec![
+                of_name.json(Kind::BASELINE, &BaselineRecord::new(baseline, corrects))?,
+                of_name.json(Kind::BASELINE_NAME, name)?,
+                of_wording.json(Kind::BASELINE_WORDING, &BaselineWording::new(baseline))?,
+            ];
+            Ok(drafts.into())
         })?;
         Ok(range.start)
     }

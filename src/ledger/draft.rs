@@ -2,7 +2,9 @@
 
 use super::Home;
 use crate::error::{Error, Result};
+use crate::evidence::{DigestKey, Digests, json};
 use crate::privacy::{DataKey, Mask, Policy, Rule, require_recipient};
+use crate::proof::body::Base;
 use crate::proof::merkle::sha256;
 use crate::proof::{Hash, Kind, RunId, Seal, body, control};
 use serde::Serialize;
@@ -23,12 +25,12 @@ pub struct Draft {
 
 impl Draft {
     pub fn control(kind: Kind, content: &impl Serialize) -> Self {
-        Self::clear(kind, &control::encode(content))
+        Self::clear(kind, &control::encode(content), None)
     }
 
-    fn clear(kind: Kind, content: &[u8]) -> Self {
+    fn clear(kind: Kind, content: &[u8], base: Option<Base>) -> Self {
         let salt = rand::random();
-        let stored = if kind.is_control() { body::pack_plain(salt, content) } else { body::pack(salt, content) };
+        let stored = if kind.is_control() { body::pack_plain(salt, content) } else { body::pack(salt, content, base) };
         Self {
             kind,
             run: None,
@@ -54,6 +56,8 @@ pub struct PolicyChoice {
     pub policy: Option<Policy>,
     /// Public keys to encrypt to, beside those in the policy.
     pub recipients: Vec<String>,
+    /// As an owner, sign a decision to protect a replay or a regrade less than the run that it repeats.
+    pub release: bool,
 }
 
 impl PolicyChoice {
@@ -105,6 +109,10 @@ impl ActivePolicy {
 
     /// None if the policy does not store this kind.
     pub fn draft(&self, kind: Kind, content: &[u8]) -> Result<Option<Draft>> {
+        self.draft_against(kind, content, None)
+    }
+
+    pub fn draft_against(&self, kind: Kind, content: &[u8], base: Option<Base>) -> Result<Option<Draft>> {
         let rule = self.rule(kind);
         if content.len() > body::CONTENT_BYTES_MAX {
             return Err(Error::input(format!(
@@ -116,7 +124,7 @@ impl ActivePolicy {
             return Ok(None);
         }
         let mut draft =
-            Draft { policy: Some(self.index), tags: Some(self.tags.clone()), ..Draft::clear(kind, content) };
+            Draft { policy: Some(self.index), tags: Some(self.tags.clone()), ..Draft::clear(kind, content, base) };
         if rule.encrypt {
             let key =
                 self.key.as_ref().ok_or_else(|| Error::input("the policy encrypts, and there is no recipient"))?;
@@ -127,9 +135,48 @@ impl ActivePolicy {
         Ok(Some(draft))
     }
 
+    /// The records of some digests: plain where the policy stores them, and keyed where not everyone can read those.
+    pub fn digest_records(&self, digests: Digests, key: &DigestKey) -> Vec<(Kind, Vec<u8>)> {
+        if digests == Digests::default() {
+            return Vec::new();
+        }
+        let mut records = vec![(Kind::DIGESTS, json::to_vec(&digests))];
+        // They name tasks, and are of no use to one who cannot read the scores.
+        let is_of_files_alone = digests.settings.is_empty() && digests.identity.is_none() && digests.tasks.is_empty();
+        if !self.rule(Kind::DIGESTS).is_clear() && (self.rule(Kind::PROFILE).is_clear() || is_of_files_alone) {
+            records.push((Kind::KEYED_DIGESTS, json::to_vec(&digests.keyed(key))));
+        }
+        records
+    }
+
+    pub fn digest_drafts(&self, digests: Digests, key: &DigestKey) -> Result<Vec<Draft>> {
+        let mut drafts = Vec::new();
+        for (kind, content) in self.digest_records(digests, key) {
+            drafts.extend(self.draft(kind, &content)?);
+        }
+        Ok(drafts)
+    }
+
+    /// Words that a user typed, without secrets or what the policy masks.
+    pub fn cleaned(&self, text: &str) -> String {
+        let text = crate::privacy::scrub_str(text);
+        match &self.mask {
+            Some(mask) => mask.apply_to_str(&text).into_owned(),
+            None => text,
+        }
+    }
+
+    /// A masked name could not be looked up, so one that the mask matches is refused.
+    pub fn require_unmasked(&self, name: &str) -> Result<()> {
+        if self.mask.as_ref().is_some_and(|mask| mask.matches(name)) {
+            return Err(Error::input("the name matches the policy's mask").hint("choose another with --name"));
+        }
+        Ok(())
+    }
+
     /// For a kind that every policy stores.
     pub fn json(&self, kind: Kind, content: &impl Serialize) -> Result<Draft> {
-        self.draft(kind, &crate::evidence::json::to_vec(content))?
+        self.draft(kind, &json::to_vec(content))?
             .ok_or_else(|| Error::input(format!("the policy does not store {kind} records")))
     }
 }

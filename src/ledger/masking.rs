@@ -109,7 +109,7 @@ fn case_number(item: &Item) -> Option<u64> {
 /// An event that cannot be parsed is refused, never stored unmasked.
 fn read(mask: &Mask, item: &Item) -> Result<Pending> {
     let tree = match (&item.event, &item.line) {
-        (Event::Close | Event::Profile(_) | Event::Absent { .. } | Event::Sources(_), _) => None,
+        (Event::Close | Event::Profile(_) | Event::Keyed(_) | Event::Absent { .. } | Event::Sources(_), _) => None,
         (Event::Raw(raw), _) => {
             Some(json::value(&raw.bytes).unwrap_or_else(|_| String::from_utf8_lossy(&raw.bytes).into()))
         }

@@ -63,7 +63,7 @@ impl Writer {
         self.require_role_for(Kind::REVOKE)?;
         let mut drafts = Vec::new();
         if let Some(reason) = reason {
-            drafts.push(self.reason(reason, None)?);
+            drafts.push(self.reason(reason, &[])?);
         }
         drafts.push(revocation(member));
         Ok(self.commit(&drafts)?.end - 1)
@@ -107,7 +107,7 @@ impl Writer {
             ))
             .hint(self.ledger.how_to_lift(holds)?));
         }
-        let reason = self.reason(reason, run)?;
+        let reason = self.reason(reason, run.as_slice())?;
         Ok(self.commit(&[Draft::control(Kind::HOLD, &control::Hold { held }).about(run, None), reason])?.start)
     }
 

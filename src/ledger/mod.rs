@@ -3,11 +3,16 @@
 //! A [`Log`] is the commits in a store. A [`Ledger`] adds what it takes to find and open records: the catalog, this
 //! machine's keys, and its memory. A [`Writer`] signs commits, and an [`Appender`] turns events into them.
 
+mod annotate;
 mod append;
+mod attempts;
 mod baseline;
 mod catalog;
 mod draft;
 mod erase;
+mod erase_matching;
+mod erase_plan;
+mod find;
 mod home;
 mod intake;
 mod last_seen;
@@ -16,6 +21,9 @@ mod masking;
 mod members;
 mod mirror;
 mod narrator;
+mod numbering;
+mod open_run;
+mod openings;
 mod policies;
 mod prover;
 mod read;
@@ -23,33 +31,39 @@ mod recover;
 mod retention;
 mod run_writer;
 mod runs;
+mod sharing;
 mod trusted;
 mod verify;
 mod writer;
 
 pub use append::{Appender, Naming};
-pub use baseline::StoredBaseline;
 pub use catalog::Key;
 pub use draft::{Draft, PolicyChoice};
-pub use erase::{Erased, Selection};
+pub use erase_matching::MatchingErasure;
+pub use erase_plan::{Erased, Selection};
+pub use find::{Match, Search, Unread};
 pub use home::Home;
 pub use mirror::{Mirrored, mirror};
 pub use narrator::{Narrator, Told, unless_damaged};
+pub use open_run::NewRun;
 pub use recover::adopt;
 pub use retention::now;
 pub use run_writer::AppendSummary;
-pub use runs::{SharedRun, StoredRun, name_number};
+pub use runs::{SharedRun, SourceFiles, StoredRun};
 pub use trusted::{Doubt, TrustedLedger};
 pub use verify::{Against, check_ledger};
 pub use writer::Writer;
 
 use crate::error::Result;
+use crate::evidence::DigestKey;
 use crate::proof::{Authority, Checkpoint};
 use crate::store::{Location, Store};
 use catalog::Catalog;
 use last_seen::LastSeen;
 use log::Log;
-use read::DataKeys;
+use openings::Openings;
+use read::{DataKeys, SharedTexts};
+use std::sync::OnceLock;
 
 /// A ledger as it stood when it was opened.
 pub struct Ledger {
@@ -58,6 +72,9 @@ pub struct Ledger {
     home: Home,
     last_seen: LastSeen,
     data_keys: DataKeys,
+    shared_texts: SharedTexts,
+    openings: Openings,
+    digest_key: OnceLock<Option<DigestKey>>,
 }
 
 impl Ledger {
@@ -77,7 +94,20 @@ impl Ledger {
     fn over_log(log: Log, last_seen: LastSeen, home: &Home) -> Result<Self> {
         let catalog = Catalog::load(&log, home)?;
         last_seen.keep_unless_rolled_back(&log)?;
-        Ok(Self { log, catalog, home: home.clone(), last_seen, data_keys: DataKeys::default() })
+        Ok(Self::new(log, catalog, last_seen, home))
+    }
+
+    fn new(log: Log, catalog: Catalog, last_seen: LastSeen, home: &Home) -> Self {
+        Self {
+            log,
+            catalog,
+            home: home.clone(),
+            last_seen,
+            data_keys: DataKeys::default(),
+            shared_texts: SharedTexts::default(),
+            openings: Openings::default(),
+            digest_key: OnceLock::new(),
+        }
     }
 
     /// The number of records.
@@ -91,6 +121,11 @@ impl Ledger {
 
     pub(crate) fn authority(&self) -> &Authority {
         self.log.chain.authority()
+    }
+
+    /// The key under which this machine's signing key stores digests here. Reading needs none.
+    pub(crate) fn digest_key(&self) -> Option<DigestKey> {
+        *self.digest_key.get_or_init(|| Some(DigestKey::of(&self.home.signer().ok()??, &self.checkpoint().origin)))
     }
 
     pub(crate) fn chain(&self) -> &crate::verify::Chain {

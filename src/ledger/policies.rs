@@ -26,22 +26,52 @@ impl Ledger {
 impl Writer {
     /// The policy of `runs`, preferring one that encrypts `kind`; the default one if the ledger has none of them.
     pub(super) fn policy_for(&mut self, kind: Kind, runs: &[RunId]) -> Result<Arc<ActivePolicy>> {
-        let mut encrypting = None;
-        let mut clear = None;
+        let policies = self.policies_of(runs)?;
+        self.choose(kind, &policies)
+    }
+
+    /// As [`Self::policy_for`], among all the policies that the ledger has.
+    pub(super) fn strictest_policy(&mut self, kind: Kind) -> Result<Arc<ActivePolicy>> {
+        let mut policies = Vec::new();
+        for entry in self.ledger.entries(Key::Kind(Kind::POLICY), &|_| true)? {
+            // Any recorder can add a policy, so one that would lock this machine out is passed over.
+            let Ok(policy) = self.ledger.policy(entry.index) else { continue };
+            let own = self.ledger.home.identities()?.recipients;
+            if policy.rule(kind).encrypt && (own.is_empty() || own.iter().any(|own| policy.recipients.contains(own))) {
+                policies.push((entry.index, policy));
+            }
+        }
+        self.choose(kind, &policies)
+    }
+
+    /// The one among the policies of `runs` that protects `kind` as well as each of the others does.
+    pub(super) fn policy_protecting(&mut self, kind: Kind, runs: &[RunId]) -> Result<Option<Arc<ActivePolicy>>> {
+        let all = self.policies_of(runs)?;
+        let protects_all = |policy: &Policy| all.iter().all(|(_, other)| policy.laxity_for(kind, other).is_none());
+        let found: Vec<_> = all.iter().filter(|(_, policy)| protects_all(policy)).cloned().collect();
+        if found.is_empty() && !all.is_empty() { Ok(None) } else { self.choose(kind, &found).map(Some) }
+    }
+
+    fn policies_of(&self, runs: &[RunId]) -> Result<Vec<(u64, Policy)>> {
+        let mut policies = Vec::<(u64, Policy)>::new();
         for id in runs {
             let Some(run) = self.ledger.run(*id)? else { continue };
             let index = run.policy_index()?;
-            if self.ledger.policy(index)?.rule(kind).encrypt {
-                encrypting = Some(index);
-            } else {
-                clear = Some(index);
+            if policies.iter().all(|(known, _)| *known != index) {
+                policies.push((index, self.ledger.policy(index)?));
             }
         }
-        match (encrypting, clear) {
-            (Some(index), _) => self.policy_at(index),
+        Ok(policies)
+    }
+
+    fn choose(&mut self, kind: Kind, policies: &[(u64, Policy)]) -> Result<Arc<ActivePolicy>> {
+        if let Some((index, _)) = policies.iter().rfind(|(_, policy)| policy.rule(kind).encrypt) {
+            return self.policy_at(*index);
+        }
+        match policies.last() {
             // Nothing will be encrypted, so no data key is made.
-            (None, Some(index)) => ActivePolicy::new(index, &self.ledger.policy(index)?, None).map(Arc::new),
-            (None, None) => self.adopt_policy(&PolicyChoice::default().resolve(&self.ledger.home)?),
+            Some((index, policy)) => ActivePolicy::new(*index, policy, None).map(Arc::new),
+            None => self.adopt_policy(&PolicyChoice::default().resolve(&self.ledger.home)?),
         }
     }
 

@@ -3,17 +3,19 @@
 use super::log::{self, AtCommit};
 use super::{Key, Ledger};
 use crate::error::{At, Error, Result};
-use crate::evidence::Absence;
+use crate::evidence::{Absence, Digest};
 use crate::parallel;
 use crate::privacy::DataKey;
-use crate::proof::{Commit, Entry, Kind, control};
-use crate::verify::Record;
+use crate::proof::{Commit, Entry, Hash, Kind, control};
+use crate::verify::{FoundText, Record, SharedText, link};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// How many stored bytes of bodies are read at a time, unless one commit is larger.
 const BATCH_BYTES: u64 = 1 << 20;
+/// How many shared texts are kept unpacked.
+const SHARED_TEXTS_MAX: usize = 64;
 /// Checking a signature costs about as much as hashing this many bytes.
 const SIGNATURE_COST_BYTES: usize = 4096;
 
@@ -33,6 +35,10 @@ impl DataKeys {
     }
 }
 
+/// The `shared` records that were last asked for, by commitment.
+#[derive(Default)]
+pub struct SharedTexts(Mutex<HashMap<Hash, Arc<SharedText>>>);
+
 /// Some records of a commit, each with the place of its body, and the bytes that hold all of those.
 struct Wanted<'a> {
     commit: &'a Commit,
@@ -44,8 +50,18 @@ impl Ledger {
     /// Shows `visit` the signed commits that hold the records under `key`, or else all commits.
     pub(crate) fn commits(&self, key: Option<Key>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
         let Some(key) = key else { return self.signed_commits(0..self.size(), visit) };
+        self.commits_from(key, 0, visit)
+    }
+
+    /// As [`Self::commits`], from the commit that starts at `first`.
+    pub(super) fn commits_from(
+        &self,
+        key: Key,
+        first: u64,
+        visit: &mut dyn FnMut(&[Commit]) -> Result<()>,
+    ) -> Result<()> {
         for range in self.catalog.ranges(key) {
-            self.signed_commits(range, visit)?;
+            self.signed_commits(range.start.max(first)..range.end, visit)?;
         }
         Ok(())
     }
@@ -75,7 +91,11 @@ impl Ledger {
         Ok(())
     }
 
-    fn signed_commits(&self, range: Range<u64>, visit: &mut dyn FnMut(&[Commit]) -> Result<()>) -> Result<()> {
+    pub(super) fn signed_commits(
+        &self,
+        range: Range<u64>,
+        visit: &mut dyn FnMut(&[Commit]) -> Result<()>,
+    ) -> Result<()> {
         self.log.walk(range, &mut |commits| {
             let cost = commits.len() * SIGNATURE_COST_BYTES;
             for outcome in parallel::map(commits, cost, |commit| self.log.recheck(commit)) {
@@ -96,25 +116,27 @@ impl Ledger {
         let mut batch = Vec::new();
         let mut bytes = 0;
         for commit in commits {
-            let records: Vec<_> = commit.placed().filter(|(entry, _)| filter(entry)).collect();
+            let records = with_bases(commit, filter);
             let Some(((_, first), (_, last))) = records.first().zip(records.last()) else { continue };
             let span = first.start..last.end;
             bytes += span.end - span.start;
             batch.push(Wanted { commit, records, span });
             if bytes >= BATCH_BYTES {
-                visit(self.read_batch(&batch)?)?;
+                visit(self.read_batch(&batch, filter)?)?;
                 batch.clear();
                 bytes = 0;
             }
         }
-        if batch.is_empty() { Ok(()) } else { visit(self.read_batch(&batch)?) }
+        if batch.is_empty() { Ok(()) } else { visit(self.read_batch(&batch, filter)?) }
     }
 
-    fn read_batch(&self, batch: &[Wanted]) -> Result<Vec<Record>> {
+    fn read_batch(&self, batch: &[Wanted], filter: &Filter) -> Result<Vec<Record>> {
         let spans: Vec<_> = batch.iter().map(|wanted| (wanted.commit.header.first, wanted.span.clone())).collect();
         let mut records = Vec::new();
         for (wanted, stored) in batch.iter().zip(self.log.store.read_many(&spans)?) {
-            records.extend(self.open_records(wanted, &stored)?);
+            let mut opened = self.open_records(wanted, &stored)?;
+            link(&mut opened, |commitment| self.shared_text(commitment))?;
+            records.extend(opened.into_iter().filter(|record| filter(&record.entry)));
         }
         Ok(records)
     }
@@ -131,7 +153,7 @@ impl Ledger {
         let opened = parallel::map(records, stored.len(), |(entry, place)| {
             let stored = &stored[(place.start - span.start) as usize..(place.end - span.start) as usize];
             let leaf = commit.leaves[(entry.index - commit.header.first) as usize];
-            Ok(Record { entry: (*entry).clone(), leaf, body: self.open_body(entry, stored, &keys)? })
+            Ok(Record::new((*entry).clone(), leaf, self.open_body(entry, stored, &keys)?))
         });
         opened.into_iter().collect::<Result<_>>().at_commit(&*self.log.store, commit)
     }
@@ -153,13 +175,42 @@ impl Ledger {
     /// All the records under `key` that pass `filter`.
     pub(crate) fn records(&self, key: Key, filter: &Filter) -> Result<Vec<Record>> {
         let mut found = Vec::new();
-        self.commits(Some(key), &mut |commits| {
-            self.read_records(commits, &|entry| key.covers(entry) && filter(entry), &mut |records| {
-                found.extend(records);
-                Ok(())
-            })
+        self.each_under(key, filter, &mut |records| {
+            found.extend(records);
+            Ok(())
         })?;
         Ok(found)
+    }
+
+    /// As [`Self::records`], a few at a time.
+    pub(super) fn each_under(
+        &self,
+        key: Key,
+        filter: &Filter,
+        visit: &mut dyn FnMut(Vec<Record>) -> Result<()>,
+    ) -> Result<()> {
+        self.commits(Some(key), &mut |commits| {
+            self.read_records(commits, &|entry| key.covers(entry) && filter(entry), visit)
+        })
+    }
+
+    fn shared_text(&self, commitment: &Hash) -> Result<FoundText> {
+        let kept = || self.shared_texts.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(text) = kept().get(commitment) {
+            return Ok(Some(Ok(text.clone())));
+        }
+        let key = Key::Subject(Kind::SHARED, Digest(*commitment).number());
+        // A writer stores it again if it was erased meanwhile, so the last is the one that counts.
+        let Some(record) = self.records(key, &|entry| entry.commitment == *commitment)?.pop() else { return Ok(None) };
+        let text = SharedText::of(&record)?;
+        if let Ok(text) = &text {
+            let mut kept = kept();
+            if kept.len() >= SHARED_TEXTS_MAX {
+                kept.clear();
+            }
+            kept.insert(*commitment, text.clone());
+        }
+        Ok(Some(text))
     }
 
     /// All the entries under `key` that pass `filter`. No body is read.
@@ -210,4 +261,12 @@ impl Ledger {
         self.data_keys.remember(id, key.clone());
         Ok(key)
     }
+}
+
+/// The records of `commit` that pass `filter`, and the responses that those may be compressed against.
+fn with_bases<'a>(commit: &'a Commit, filter: &Filter) -> Vec<(&'a Entry, Range<u64>)> {
+    let raw = commit.entries.iter().filter(|entry| entry.kind == Kind::RAW && filter(entry));
+    let cases: std::collections::HashSet<_> = raw.map(|entry| entry.subject).collect();
+    let is_base = |entry: &Entry| entry.kind == Kind::RESPONSE && cases.contains(&entry.subject);
+    commit.placed().filter(|(entry, _)| filter(entry) || is_base(entry)).collect()
 }

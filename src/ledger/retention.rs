@@ -1,6 +1,6 @@
 //! Retention: when each run is due to be erased, and whether it is held, erased or overdue.
 
-use super::erase::plan_for;
+use super::erase_plan::would_take_from;
 use super::{Key, Ledger, Selection, StoredRun};
 use crate::error::{Error, Result};
 use crate::proof::{Kind, RunId};
@@ -215,8 +215,8 @@ impl StoredRun<'_> {
 fn standing(run: &StoredRun, due: Option<u64>, has_erasure: bool, now: u64) -> Result<Retention> {
     // `Ledger::plan_erasure` would list every run each time, and refuse a held one, so only this run is planned.
     let would_take = |scores: bool| {
-        let selection = Selection { run: run.id, cases: None, scores, profile: scores };
-        Ok::<_, Error>(!plan_for(run, &selection)?.records.is_empty())
+        let selection = Selection { run: run.id, cases: None, scores, names: scores, profile: scores };
+        would_take_from(run, &selection)
     };
     let is_past = due.is_some_and(|due| due <= now);
     let overdue = is_past && would_take(true)?;

@@ -1,15 +1,15 @@
-//! The one way in which a run's events reach the ledger: open, push, flush and close.
+//! The one way in which a run's events reach the ledger: push, flush and close.
 
 use super::intake::{Group, OpenRun};
-use super::runs::{Numbering, require_name};
-use super::writer::Drafts;
-use super::{Draft, Key, Ledger, Naming, Writer, name_number};
+use super::writer::LockedView;
+use super::{Draft, Key, Ledger, Writer};
 use crate::error::{Error, Result};
-use crate::evidence::{Identity, Item, KeepText, Manifest, Profile, RunHeader};
-use crate::privacy::Policy;
-use crate::proof::{Kind, RECORDS_MAX, RunId};
+use crate::evidence::{Item, KeepText, Manifest, Profile, outline};
+use crate::proof::{Hash, Kind, RECORDS_MAX, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::borrow::Cow;
+use std::collections::HashMap;
 
 /// What became of a run that was to be kept.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -32,13 +32,6 @@ pub struct AppendSummary {
     pub redacted: u64,
 }
 
-/// The policy under which new runs are kept.
-pub struct WantedPolicy {
-    pub policy: Policy,
-    /// The user named it, so a run that is kept under another is refused and a parent's is not inherited.
-    pub is_explicit: bool,
-}
-
 /// Where in its run a stream of events starts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Start {
@@ -51,114 +44,50 @@ pub enum Start {
 /// Adds to one run. A commit is one thread's work and then a wait for the disk, so each batch is prepared on the
 /// other cores while the one before it is committed.
 pub struct RunWriter {
-    pub summary: AppendSummary,
+    pub written: Written,
     run: OpenRun,
-    start: Start,
     /// What the last push prepared, and is not yet durable.
     prepared: Option<Vec<Group>>,
 }
 
-/// Opens the run with this id, unless the ledger has it. Returns the run as it then stands.
-pub fn open_run(
-    writer: &mut Writer,
-    id: RunId,
-    header: &RunHeader,
-    naming: Naming,
-    wanted: &WantedPolicy,
-) -> Result<AppendSummary> {
-    require_name(&header.name)?;
-    writer.require_role_for(Kind::RUN)?;
-    writer.follow(id)?;
-    let added = if writer.tallies[&id].count == 0 { append_opening(writer, id, header, naming, wanted)? } else { 0 };
-    let run = writer.ledger.existing_run(id)?;
-    let policy = writer.ledger.policy(run.policy_index()?)?;
-    let has_recipients = wanted.policy.recipients.iter().all(|recipient| policy.recipients.contains(recipient));
-    if wanted.is_explicit && (policy.text != wanted.policy.text || !has_recipients) {
-        let name = &run.opening.name;
-        let problem =
-            format!("run {name} is already in the ledger under the policy `{}`, which cannot be changed", policy.name);
-        return Err(Error::input(problem).hint("erase it and use another ledger, or leave out --policy"));
-    }
-    let tally = &writer.tallies[&id];
-    Ok(AppendSummary {
-        id,
-        name: run.opening.name,
-        format: run.opening.format,
-        policy: policy.name,
-        added,
-        records: tally.count,
-        closed: tally.is_closed,
-        redacted: 0,
-    })
-}
-
-/// Returns how many records it added: none if another writer opened the run meanwhile.
-fn append_opening(
-    writer: &mut Writer,
-    id: RunId,
-    header: &RunHeader,
-    naming: Naming,
-    wanted: &WantedPolicy,
-) -> Result<u64> {
-    // A name that is taken is refused before a policy or a data key is written for it.
-    free_name(&writer.ledger, id, &header.name, naming)?;
-    // A replay holds its parent's text, so it is kept as its parent is.
-    let mut inherited = None;
-    for parent in &header.parents {
-        if let (None, Some(parent)) = (inherited, writer.ledger.run(*parent)?) {
-            inherited = Some(parent.policy_index()?);
-        }
-    }
-    let policy = match inherited {
-        Some(index) if !wanted.is_explicit => writer.policy_at(index)?,
-        _ => writer.adopt_policy(&wanted.policy)?,
-    };
-    let added = writer.commit_with(|view| {
-        if view.tallies[&id].count > 0 {
-            return Ok(Drafts::default());
-        }
-        let name = free_name(view.ledger, id, &header.name, naming)?;
-        let subject = Some(name_number(&name));
-        let opening = policy.json(Kind::RUN, &RunHeader { name, ..header.clone() })?.about(Some(id), subject);
-        let numbering = policy.json(Kind::NUMBERING, &Numbering { key: rand::random() })?.about(Some(id), None);
-        Ok(vec![opening, numbering].into())
-    })?;
-    Ok(added.end - added.start)
-}
-
-fn free_name(ledger: &Ledger, id: RunId, name: &str, naming: Naming) -> Result<String> {
-    let mut candidates = vec![name.to_owned()];
-    if naming == Naming::MakeUnique {
-        candidates.push(format!("{name}-{}", &id.short()[..6]));
-    }
-    for candidate in candidates {
-        if ledger.run_named(&candidate)?.is_none_or(|run| run.id == id) && ledger.baseline(&candidate)?.is_none() {
-            return Ok(candidate);
-        }
-    }
-    Err(Error::input(format!("the name `{name}` is taken, and a name never moves")).hint("choose another with --name"))
+/// What of a run is in the ledger.
+pub struct Written {
+    pub summary: AppendSummary,
+    start: Start,
+    /// The index of each `shared` record that this writer added, by its commitment.
+    shared: HashMap<Hash, u64>,
 }
 
 impl RunWriter {
-    /// For a run that [`open_run`] returned.
+    /// For a run that is open.
     pub fn new(writer: &mut Writer, summary: AppendSummary, start: Start) -> Result<Self> {
         let stored = writer.ledger.existing_run(summary.id)?;
         let policy_index = stored.policy_index()?;
         let Some(numbering) = stored.numbering()? else {
-            return Err(Error::input(format!("run {} was erased, and takes nothing more", summary.name)));
+            let problem =
+                format!("the ids of run {} are erased, or locked to you, so it takes nothing more", summary.name);
+            return Err(Error::input(problem));
         };
-        let run = OpenRun::new(summary.id, writer.policy_at(policy_index)?, numbering);
-        Ok(Self { summary, run, start, prepared: None })
+        let opening = writer.ledger.commit_holding(stored.entry.index)?;
+        let opened =
+            opening.entries.iter().filter(|entry| entry.run == Some(summary.id) && entry.kind.is_part_of_run());
+        let position = opened.count() as u64;
+        let mut run =
+            OpenRun::new(summary.id, writer.policy_at(policy_index)?, numbering, writer.digest_key(), position);
+        if start == Start::AtBeginning {
+            run.known = summary.records;
+        }
+        Ok(Self { written: Written { summary, start, shared: HashMap::new() }, run, prepared: None })
     }
 
     /// Makes the batch before durable, and prepares `items`. They are durable after the next push or flush.
     pub fn push(&mut self, writer: &mut Writer, items: Vec<Item>) -> Result<()> {
-        let Self { summary, run, start, prepared } = self;
+        let Self { written, run, prepared } = self;
         let next = match prepared {
             None => run.prepare(items),
             Some(earlier) => std::thread::scope(|scope| {
                 let next = scope.spawn(|| run.prepare(items));
-                commit(writer, summary, *start, earlier)?;
+                written.commit(writer, earlier)?;
                 Ok::<_, Error>(next.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             })?,
         };
@@ -171,7 +100,7 @@ impl RunWriter {
     /// Makes the last batch durable, and returns the index of each of its events.
     pub fn flush(&mut self, writer: &mut Writer) -> Result<Vec<u64>> {
         let Some(groups) = &mut self.prepared else { return Ok(Vec::new()) };
-        let indexes = commit(writer, &mut self.summary, self.start, groups)?;
+        let indexes = self.written.commit(writer, groups)?;
         self.prepared = None;
         Ok(indexes)
     }
@@ -184,7 +113,7 @@ impl RunWriter {
     /// Appends the run's profile, then its closing record. Returns the index of the last record.
     pub fn close(&mut self, writer: &mut Writer) -> Result<u64> {
         self.flush(writer)?;
-        let id = self.summary.id;
+        let id = self.written.summary.id;
         let mut seen_here = Some((self.run.position, self.run.take_profile()));
         // Another writer may add to the run at any moment, and then it all starts again.
         while !writer.tallies[&id].is_closed {
@@ -196,59 +125,122 @@ impl RunWriter {
                 _ => profile_from_ledger(&writer.ledger, id)?,
             };
             if let Some((profile, manifest)) = profile {
-                let subject = Identity::new(&manifest, &profile).evaluation.number();
-                let draft = self.run.policy.json(Kind::PROFILE, &profile.concealed())?.about(Some(id), Some(subject));
-                if !writer.commit_if(&draft, |view| view.tallies[&id].is_open_at(count))? {
+                let drafts = profile_drafts(&self.run, id, profile, &manifest)?;
+                let is_due = |view: &LockedView| view.tallies[&id].is_open_at(count);
+                if writer
+                    .commit_with(|view| Ok(if is_due(&view) { drafts[..].into() } else { Cow::default() }))?
+                    .is_empty()
+                {
                     continue;
                 }
-                self.summary.added += 1;
-                count += 1;
+                self.written.summary.added += drafts.len() as u64;
+                count += drafts.len() as u64;
             }
             let close = Draft::control(Kind::CLOSE, &writer.tallies[&id].close()).about(Some(id), None);
             if writer.commit_if(&close, |view| view.tallies[&id].is_open_at(count))? {
-                self.summary.added += 1;
+                self.written.summary.added += 1;
             }
         }
-        self.summary.records = writer.tallies[&id].count;
-        self.summary.closed = true;
+        self.written.summary.records = writer.tallies[&id].count;
+        self.written.summary.closed = true;
         Ok(writer.ledger.size() - 1)
     }
 }
 
-/// Commits `groups` and leaves it empty. Returns the index of each event's first record.
-fn commit(writer: &mut Writer, summary: &mut AppendSummary, start: Start, groups: &mut Vec<Group>) -> Result<Vec<u64>> {
-    let mut indexes = Vec::with_capacity(groups.len());
-    let mut groups = std::mem::take(groups).into_iter().peekable();
-    while groups.peek().is_some() {
-        let mut drafts = Vec::<Draft>::new();
-        // For each event: its position in the run, and the place of its first draft.
-        let mut events = Vec::new();
-        while let Some(group) = groups.next_if(|group| drafts.len() + group.drafts.len() <= RECORDS_MAX) {
-            events.push((group.position, drafts.len()));
-            drafts.extend(group.drafts);
+/// The digests of a run's cases, and then its profile without them.
+fn profile_drafts(run: &OpenRun, id: RunId, mut profile: Profile, manifest: &Manifest) -> Result<Vec<Draft>> {
+    let subject = outline(manifest, &profile).number();
+    let digests = profile.conceal(manifest, rand::random);
+    let mut drafts = run.policy.digest_drafts(digests, &run.digest_key)?;
+    drafts.push(run.policy.json(Kind::PROFILE, &profile)?.about(None, Some(subject)));
+    for draft in &mut drafts {
+        draft.run = Some(id);
+    }
+    Ok(drafts)
+}
+
+impl Written {
+    /// Commits `groups` and leaves it empty. Returns the index of each event's first record.
+    fn commit(&mut self, writer: &mut Writer, groups: &mut Vec<Group>) -> Result<Vec<u64>> {
+        let mut indexes = Vec::with_capacity(groups.len());
+        let mut groups = std::mem::take(groups);
+        let mut rest = &mut groups[..];
+        while !rest.is_empty() {
+            let (now, later) = rest.split_at_mut(fitting_one_commit(rest));
+            indexes.extend(self.commit_once(writer, now)?);
+            rest = later;
+        }
+        Ok(indexes)
+    }
+
+    fn commit_once(&mut self, writer: &mut Writer, groups: &mut [Group]) -> Result<Vec<u64>> {
+        let mut drafts = Vec::new();
+        // The place of each event's first draft.
+        let mut places = Vec::with_capacity(groups.len());
+        for group in &mut *groups {
+            places.push(drafts.len());
+            drafts.append(&mut group.drafts);
         }
         let mut known = 0;
+        let mut shared = Vec::new();
         let added = writer.commit_with(|view| {
-            let tally = &view.tallies[&summary.id];
-            if start == Start::AtBeginning {
-                let first_new = events.iter().find(|(position, _)| !tally.is_closed && *position >= tally.count);
-                known = first_new.map_or(drafts.len(), |(_, place)| *place);
+            let tally = &view.tallies[&self.summary.id];
+            let mut first_new = 0;
+            if self.start == Start::AtBeginning {
+                first_new = groups.partition_point(|group| tally.is_closed || group.position < tally.count);
+            }
+            known = places.get(first_new).copied().unwrap_or(drafts.len());
+            if groups.get(first_new).is_some_and(|group| group.is_tied) {
+                return Err(
+                    Error::environment("another import of the same run overtook this one").hint("import it again")
+                );
             }
             if tally.is_closed && drafts[known..].iter().any(|draft| draft.kind.is_part_of_run()) {
-                return Err(closed(&summary.name));
+                return Err(closed(&self.summary.name));
             }
-            Ok(drafts[known..].into())
+            shared = self.shared_lacking(view.ledger, &groups[first_new..]);
+            Ok(if shared.is_empty() { drafts[known..].into() } else { [&shared, &drafts[known..]].concat().into() })
         })?;
+        self.shared.extend(shared.iter().map(|draft| draft.commitment).zip(added.start..));
+        let tally = &writer.tallies[&self.summary.id];
+        self.summary.added += added.end - added.start;
+        self.summary.redacted += drafts[known..].iter().filter(|draft| draft.redacted).count() as u64;
+        self.summary.records = tally.count;
+        self.summary.closed = tally.is_closed;
         // An event that left no record of its own is given the last one.
         let last = added.end.saturating_sub(1);
-        indexes.extend(events.iter().map(|(_, place)| last.min(added.start + place.saturating_sub(known) as u64)));
-        let tally = &writer.tallies[&summary.id];
-        summary.added += added.end - added.start;
-        summary.redacted += drafts[known..].iter().filter(|draft| draft.redacted).count() as u64;
-        summary.records = tally.count;
-        summary.closed = tally.is_closed;
+        let first = added.start + shared.len() as u64;
+        Ok(places.iter().map(|place| last.min(first + place.saturating_sub(known) as u64)).collect())
     }
-    Ok(indexes)
+
+    /// The shared texts that `groups` need, and that were never written or have been erased since.
+    fn shared_lacking(&self, ledger: &Ledger, groups: &[Group]) -> Vec<Draft> {
+        let mut lacking = Vec::<Draft>::new();
+        for draft in groups.iter().filter_map(|group| Some(&group.shared.as_ref()?.draft)) {
+            let is_there =
+                self.shared.get(&draft.commitment).is_some_and(|index| ledger.authority().erasure_of(*index).is_none());
+            if !is_there && lacking.iter().all(|other| other.commitment != draft.commitment) {
+                lacking.push(draft.clone());
+            }
+        }
+        lacking
+    }
+}
+
+/// How many of `groups` go into the next commit. Those that are tied stay together.
+fn fitting_one_commit(groups: &[Group]) -> usize {
+    let mut records = 0;
+    let mut last_break = 0;
+    for (place, group) in groups.iter().enumerate() {
+        if !group.is_tied {
+            last_break = place;
+        }
+        records += group.drafts.len() + usize::from(group.shared.is_some());
+        if records > RECORDS_MAX {
+            return last_break;
+        }
+    }
+    groups.len()
 }
 
 /// For a run of which this process saw only a part. None if it ends in its profile, or if some of it cannot be read.
@@ -268,7 +260,7 @@ fn profile_from_ledger(ledger: &Ledger, id: RunId) -> Result<Option<(Profile, Ma
     let is_whole = run.absent_header.is_none()
         && run.absent_cases.is_empty()
         && run.all_cases().all(|(_, case)| case.absence.is_none());
-    Ok(is_whole.then_some((run.profile, run.manifest)))
+    Ok(is_whole.then_some((Profile { changed: run.changed_settings, ..run.profile }, run.manifest)))
 }
 
 pub fn closed(name: &str) -> Error {

@@ -1,41 +1,19 @@
-//! Runs in a ledger: how they open, how they are found, and how they are read back.
+//! A run in a ledger, and how it is read back.
 
 use super::read::Filter;
 use super::{Key, Ledger};
 use crate::error::{Error, Result};
-use crate::evidence::{Detail, Digest, Provenance, RunHeader, RunOrigin, Sink, Source};
+use crate::evidence::{
+    Detail, Digest, Digests, Fingerprint, KeepText, Provenance, Run, RunHeader, RunOrigin, Sink, Source,
+};
 use crate::proof::{Entry, Kind, RunId, RunTally, control};
-use crate::verify::{Record, RecordDecoder};
-use serde::{Deserialize, Serialize};
-
-/// The subject under which a run or a baseline is found by name.
-pub fn name_number(name: &str) -> u64 {
-    Digest::of(name).number()
-}
+use crate::verify::{KeyedName, Opening, Record, RecordDecoder};
 
 pub fn require_name(name: &str) -> Result<()> {
     if name.trim().is_empty() || name.len() > 200 || name.contains(|c: char| c == '#' || c.is_control()) {
         return Err(Error::input("a name must have 1 to 200 bytes, and no `#` or control character"));
     }
     Ok(())
-}
-
-/// Turns a case's task and id into its opaque number. The key is a record of its own, so it can be erased.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Numbering {
-    #[serde(with = "hex")]
-    pub key: [u8; 16],
-}
-
-impl Numbering {
-    pub fn case(&self, task: &str, case: &str) -> u64 {
-        Digest::of_parts([&self.key, task.as_bytes(), case.as_bytes()]).number()
-    }
-
-    /// A call is recorded before its case is known, so it has a number of its own. No task has an empty name.
-    pub fn call(&self, id: &str) -> u64 {
-        self.case("", id)
-    }
 }
 
 /// A run in a ledger.
@@ -46,95 +24,76 @@ pub struct StoredRun<'a> {
     pub opening: RunHeader,
     /// The entry of the opening record.
     pub entry: Entry,
+    /// Its name, its id and the digests of its text lie where no policy or erasure reaches them.
+    pub is_format_1: bool,
+    pub(super) stamp: Option<u64>,
+    pub(super) digests: Vec<Digests>,
+    pub(super) keyed_name: Option<KeyedName>,
 }
 
-impl Ledger {
-    fn stored(&self, record: Record) -> Result<StoredRun<'_>> {
-        let id = record.entry.run.ok_or_else(|| Error::failed(format!("{record}: it names no run")))?;
-        Ok(StoredRun { ledger: self, id, opening: record.json()?, entry: record.entry })
-    }
+/// The digests of the files that a run was read from.
+#[derive(Default)]
+pub struct SourceFiles {
+    /// Those that can be read.
+    pub plain: Vec<Digest>,
+    keyed: Vec<Fingerprint>,
+    /// A recorded run has digests that cannot be read, and those of its files may be among them.
+    pub is_absent: bool,
+}
 
-    pub(crate) fn runs(&self) -> Result<Vec<StoredRun<'_>>> {
-        self.records(Key::Kind(Kind::RUN), &|_| true)?.into_iter().map(|record| self.stored(record)).collect()
-    }
-
-    pub(crate) fn run_named(&self, name: &str) -> Result<Option<StoredRun<'_>>> {
-        for record in self.records(Key::Subject(Kind::RUN, name_number(name)), &|_| true)? {
-            let run = self.stored(record)?;
-            if run.opening.name == name {
-                return Ok(Some(run));
-            }
+impl SourceFiles {
+    /// Whether a file is among them. None if they are locked or erased, or if there are none.
+    pub fn has(&self, file: Digest) -> Option<bool> {
+        if !self.plain.is_empty() {
+            return Some(self.plain.contains(&file));
         }
-        Ok(None)
-    }
-
-    /// For a run that some record names, and that must therefore have been opened.
-    pub(crate) fn existing_run(&self, id: RunId) -> Result<StoredRun<'_>> {
-        self.run(id)?.ok_or_else(|| Error::failed(format!("run {id} is named in the ledger, and was never opened")))
-    }
-
-    pub(crate) fn run(&self, id: RunId) -> Result<Option<StoredRun<'_>>> {
-        self.at_opening(id, Kind::RUN)?.map(|record| self.stored(record)).transpose()
-    }
-
-    /// A record of the commit that opened a run.
-    fn at_opening(&self, id: RunId, kind: Kind) -> Result<Option<Record>> {
-        let Some(first) = self.catalog.ranges(Key::Run(id)).first().map(|range| range.start) else { return Ok(None) };
-        self.first_in_commit(first, &|entry| entry.kind == kind && entry.run == Some(id))
-    }
-
-    pub(crate) fn find_run(&self, wanted: &str) -> Result<Option<StoredRun<'_>>> {
-        if let Some(run) = self.run_named(wanted)? {
-            return Ok(Some(run));
-        }
-        let ids = if wanted.len() >= 6 { self.catalog.runs_starting(wanted) } else { Vec::new() };
-        let mut found = ids.into_iter().filter_map(|id| self.run(id).transpose()).collect::<Result<Vec<_>>>()?;
-        match found.len() {
-            0 | 1 => Ok(found.pop()),
-            several => Err(Error::input(format!("the ids of {several} runs start with {wanted}"))
-                .hint("give more of the id; `evl runs` lists them")),
-        }
-    }
-
-    /// The closed runs with any of these identities, apart from `own`.
-    pub(crate) fn other_attempts(
-        &self,
-        identities: impl Iterator<Item = Digest>,
-        own: &[RunId],
-    ) -> Result<std::collections::BTreeSet<RunId>> {
-        let attempts = identities.map(|identity| self.attempts(identity)).collect::<Result<Vec<_>>>()?;
-        Ok(attempts.concat().into_iter().map(|(id, _)| id).filter(|id| !own.contains(id)).collect())
-    }
-
-    /// The closed runs with this evaluation identity, each with the index at which it closed.
-    pub(crate) fn attempts(&self, identity: Digest) -> Result<Vec<(RunId, u64)>> {
-        let profiles = self.entries(Key::Subject(Kind::PROFILE, identity.number()), &|_| true)?;
-        Ok(profiles.iter().filter_map(|entry| Some((entry.run?, entry.index))).collect())
+        self.keyed.iter().filter_map(|own| own.same_as(Fingerprint::Plain(file))).max()
     }
 }
 
-impl StoredRun<'_> {
-    /// None once the run's ids have been erased.
-    pub fn numbering(&self) -> Result<Option<Numbering>> {
-        match self.ledger.at_opening(self.id, Kind::NUMBERING)? {
-            Some(record) if record.body.is_ok() => record.json().map(Some),
-            _ => Ok(None),
-        }
+impl<'a> StoredRun<'a> {
+    pub(super) fn new(ledger: &'a Ledger, opening: Opening) -> Self {
+        let Opening { id, header, entry, is_format_1, stamp, digests, keyed_name } = opening;
+        Self { ledger, id, opening: header, entry, is_format_1, stamp, digests, keyed_name }
     }
 
-    /// Whether the run has a record of this very case. It takes no key to tell.
+    fn into_opening(self) -> Opening {
+        let Self { id, opening, entry, is_format_1, stamp, digests, keyed_name, .. } = self;
+        Opening { id, header: opening, entry, is_format_1, stamp, digests, keyed_name }
+    }
+
+    /// Whether the run has a record of this very case.
     pub fn has_case(&self, task: &str, case: &str) -> Result<bool> {
         let number = self.numbering()?.map(|numbering| numbering.case(task, case));
         Ok(number.is_some() && !self.ledger.entries(Key::Run(self.id), &|entry| entry.subject == number)?.is_empty())
     }
 
-    /// The SHA-256 of each file that the run was read from.
-    pub fn sources(&self) -> Result<Vec<Digest>> {
-        if self.opening.how != RunOrigin::Recorded {
-            return Ok(self.opening.sources.clone());
+    pub fn is_closed(&self) -> Result<bool> {
+        Ok(!self.ledger.entries(Key::Run(self.id), &|entry| entry.kind == Kind::CLOSE)?.is_empty())
+    }
+
+    pub fn sources(&self) -> Result<SourceFiles> {
+        let mut files = SourceFiles { plain: self.opening.sources.clone(), ..SourceFiles::default() };
+        let mut all = self.digests.clone();
+        // A recorded run's files are read when it ends.
+        if self.opening.how == RunOrigin::Recorded {
+            let names_files = |entry: &Entry| matches!(entry.kind, Kind::SOURCES | Kind::DIGESTS | Kind::KEYED_DIGESTS);
+            for record in self.ledger.records(Key::Run(self.id), &names_files)? {
+                files.is_absent |= record.body.is_err();
+                if record.entry.kind == Kind::SOURCES {
+                    files.plain.extend(record.json_if_present::<Vec<Digest>>()?.unwrap_or_default());
+                } else if let Some(digests) = record.json_if_present::<Digests>()? {
+                    if digests.key.is_none() {
+                        files.plain.extend(&digests.sources);
+                    }
+                    all.push(digests);
+                }
+            }
         }
-        let records = self.ledger.records(Key::Run(self.id), &|entry| entry.kind == Kind::SOURCES)?;
-        Ok(records.iter().map(Record::json::<Vec<Digest>>).collect::<Result<Vec<_>>>()?.concat())
+        for digests in all.iter().filter(|digests| digests.key.is_some()) {
+            files.keyed.extend(digests.sources.iter().map(|file| digests.fingerprint(*file, self.ledger.digest_key())));
+        }
+        Ok(files)
     }
 
     pub fn provenance(&self) -> Result<Provenance> {
@@ -183,11 +142,34 @@ impl StoredRun<'_> {
         Ok(())
     }
 
-    /// As [`Source::stream`], for only the records of the kinds that pass `is_wanted`.
-    pub fn stream_kinds(&self, detail: Detail, is_wanted: fn(Kind) -> bool, sink: &mut Sink) -> Result<()> {
-        let mut decoder = RecordDecoder::new(self.ledger.authority(), detail);
+    pub fn decoder(&self, detail: Detail) -> RecordDecoder<'a> {
+        RecordDecoder::new(self.ledger.authority(), detail, self.ledger.digest_key())
+    }
+
+    /// The run as its records of some kinds alone tell it.
+    pub fn read_kinds(&self, is_wanted: fn(Kind) -> bool) -> Result<Run> {
+        Run::read(&SomeKinds { run: self, is_wanted }, KeepText::Nothing)
+    }
+
+    fn stream_kinds(&self, detail: Detail, is_wanted: fn(Kind) -> bool, sink: &mut Sink) -> Result<()> {
+        let mut decoder = self.decoder(detail);
         let filter = |entry: &Entry| RecordDecoder::needs(entry.kind, detail) && is_wanted(entry.kind);
         self.each_record(&filter, &mut |records| sink(decoder.items(&records)?))
+    }
+}
+
+struct SomeKinds<'a> {
+    run: &'a StoredRun<'a>,
+    is_wanted: fn(Kind) -> bool,
+}
+
+impl Source for SomeKinds<'_> {
+    fn name(&self) -> &str {
+        self.run.name()
+    }
+
+    fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {
+        self.run.stream_kinds(detail, self.is_wanted, sink)
     }
 }
 
@@ -195,25 +177,23 @@ impl StoredRun<'_> {
 #[derive(Clone)]
 pub struct SharedRun {
     ledger: std::sync::Arc<Ledger>,
-    id: RunId,
-    opening: RunHeader,
-    entry: Entry,
+    opening: Opening,
 }
 
 impl SharedRun {
     /// `run` must have been found in `ledger`.
     pub fn new(ledger: &std::sync::Arc<Ledger>, run: StoredRun) -> Self {
-        Self { ledger: ledger.clone(), id: run.id, opening: run.opening, entry: run.entry }
+        Self { ledger: ledger.clone(), opening: run.into_opening() }
     }
 
     pub fn stored(&self) -> StoredRun<'_> {
-        StoredRun { ledger: &self.ledger, id: self.id, opening: self.opening.clone(), entry: self.entry.clone() }
+        StoredRun::new(&self.ledger, self.opening.clone())
     }
 }
 
 impl Source for SharedRun {
     fn name(&self) -> &str {
-        &self.opening.name
+        &self.opening.header.name
     }
 
     fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {

@@ -122,6 +122,7 @@ fn erase_case_1(writer: &mut Writer) -> Result<Vec<Erased>> {
             run,
             cases: Some(vec![CaseRef { task: "t".into(), case: "1".into() }]),
             scores: false,
+            names: false,
             profile: false,
         },
         "asked",

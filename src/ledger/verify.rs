@@ -2,7 +2,7 @@
 
 use super::log::{AtCommit, Log};
 use super::prover::contradiction;
-use super::{Catalog, DataKeys, Doubt, Home, LastSeen, Ledger};
+use super::{Catalog, Doubt, Home, LastSeen, Ledger};
 use crate::error::{At, Error, Result};
 use crate::evidence::GradeTally;
 use crate::evidence::json::{self, Nesting};
@@ -37,7 +37,7 @@ pub fn check_ledger(location: &Location, home: &Home, against: &Against, checkli
     };
     let Some((log, last_seen)) = checklist.attempt(ClaimCode::Records, open())? else { return Ok(()) };
     let Some(catalog) = check_log(&log, &last_seen, against, checklist)? else { return Ok(()) };
-    let ledger = Ledger { log, catalog, home: home.clone(), last_seen, data_keys: DataKeys::default() };
+    let ledger = Ledger::new(log, catalog, last_seen, home);
     // A policy that this version cannot read says nothing of whether the records are intact.
     if let Err(error) = ledger.note_retention(super::now(), checklist) {
         let message = format!("which runs are overdue, held or erased could not be told: {error}");
@@ -250,7 +250,7 @@ fn signs_a_contradiction(stored: &[u8]) -> bool {
     struct TaskTallies {
         grades: Option<BTreeMap<String, GradeTally>>,
     }
-    let Ok(content) = body::unpack(stored) else { return false };
+    let Ok(content) = body::unpack(stored, None) else { return false };
     if memchr::memmem::find(&content, b"\"declared\"").is_none() {
         return false;
     }

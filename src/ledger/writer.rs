@@ -4,6 +4,7 @@ use super::catalog::{self, Catalog};
 use super::draft::{ActivePolicy, Draft};
 use super::{Doubt, Home, Key, LastSeen, Ledger, Log};
 use crate::error::{Error, Result};
+use crate::evidence::DigestKey;
 use crate::proof::{Commit, Entry, Kind, Member, Role, RunId, RunTally, Signer, control};
 use crate::store::{Appended, Location, Lock, Store};
 use crate::verify::Chain;
@@ -109,6 +110,10 @@ impl Writer {
 
     pub(crate) fn signer(&self) -> Result<Signer> {
         Ok(self.signer.known_as(&self.member()?.key))
+    }
+
+    pub(super) fn digest_key(&self) -> DigestKey {
+        DigestKey::of(&self.signer, &self.ledger.checkpoint().origin)
     }
 
     pub(crate) fn member(&self) -> Result<&Member> {
@@ -243,19 +248,6 @@ impl Writer {
             self.remembered_at = Instant::now();
         }
         Ok(Appended::Durable)
-    }
-
-    /// Appends one record about `runs`: in the name of the last, and under the stricter of their policies.
-    pub(crate) fn append_annotation(
-        &mut self,
-        kind: Kind,
-        runs: &[RunId],
-        subject: Option<u64>,
-        content: &impl serde::Serialize,
-    ) -> Result<u64> {
-        self.require_role_for(kind)?;
-        let draft = self.policy_for(kind, runs)?.json(kind, content)?.about(runs.last().copied(), subject);
-        Ok(self.commit(&[draft])?.start)
     }
 
     /// Starts following a run, so that it can be added to and closed.

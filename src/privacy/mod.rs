@@ -2,6 +2,7 @@
 
 mod echoes;
 mod mask;
+mod needle;
 mod policy;
 mod seal;
 mod secrets;
@@ -9,6 +10,7 @@ mod spread;
 
 pub use echoes::Echoes;
 pub use mask::{Mask, Repeats};
+pub use needle::Needle;
 pub use policy::{Policy, Rule, SHIPPED};
 pub use seal::{DataKey, Identities, generate_identity, require_recipient};
 pub use secrets::{REDACTED, Scope, is_credential_name, locate, scrub, scrub_str};

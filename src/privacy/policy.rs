@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::proof::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The policies that are built in, by name.
 pub const SHIPPED: [(&str, &str); 5] = [
@@ -33,10 +33,10 @@ pub struct Policy {
     /// age or SSH public keys.
     #[serde(default)]
     pub recipients: Vec<String>,
-    /// For records that hold prompts, outputs or notes.
+    /// For records that hold text, or digests of it.
     #[serde(default)]
     content: Treatment,
-    /// For records that hold scores, labels or identity.
+    /// For records that hold scores and names.
     #[serde(default)]
     scores: Treatment,
     /// Exceptions for single kinds of record.
@@ -80,6 +80,22 @@ pub struct Rule {
     pub publish: bool,
 }
 
+impl Rule {
+    /// The stricter of the two in each respect.
+    fn and(self, other: Self) -> Self {
+        Self {
+            store: self.store && other.store,
+            encrypt: self.encrypt || other.encrypt,
+            publish: self.publish && other.publish,
+        }
+    }
+
+    /// Whether anyone who has the ledger can read such records.
+    pub(crate) fn is_clear(self) -> bool {
+        self.store && !self.encrypt
+    }
+}
+
 impl Policy {
     /// The shipped policy that applies unless another is named.
     pub const DEFAULT: &str = "internal";
@@ -107,6 +123,9 @@ impl Policy {
         }
         for name in policy.kinds.keys() {
             let kind: Kind = name.parse().map_err(Error::input)?;
+            if kind == Kind::SHARED {
+                return Err(Error::input("`shared` records hold the text of responses, and are treated as those are"));
+            }
             if !kind.is_content() && !kind.is_score() {
                 return Err(Error::input(format!(
                     "`{name}` records hold the ledger together, so a policy cannot change them"
@@ -127,6 +146,17 @@ impl Policy {
 
     /// What becomes of records of this kind.
     pub fn rule(&self, kind: Kind) -> Rule {
+        // These hold, or could confirm, the text of other records, so they are protected as those are.
+        let of_others = match kind {
+            Kind::SHARED => self.rule(Kind::RESPONSE),
+            Kind::DIGESTS | Kind::REMARKS => self.rule(Kind::RESPONSE).and(self.rule(Kind::WORDING)),
+            _ => return self.own_rule(kind, None),
+        };
+        self.own_rule(kind, Some(of_others))
+    }
+
+    /// What the policy says of this very kind. Where it is silent, `default` applies, or else what it says of the group.
+    fn own_rule(&self, kind: Kind, default: Option<Rule>) -> Rule {
         let group = if kind.is_content() {
             self.content
         } else if kind.is_score() {
@@ -135,11 +165,56 @@ impl Policy {
             return Rule { store: true, encrypt: false, publish: true };
         };
         let own = self.kinds.get(&kind.to_string()).copied().unwrap_or_default();
+        let default = default.unwrap_or(Rule {
+            store: group.store.unwrap_or(true),
+            encrypt: group.encrypt.unwrap_or(false),
+            publish: group.publish.unwrap_or(false),
+        });
         Rule {
-            store: own.store.or(group.store).unwrap_or(true),
-            encrypt: own.encrypt.or(group.encrypt).unwrap_or(false),
-            publish: own.publish.or(group.publish).unwrap_or(false),
+            store: own.store.unwrap_or(default.store),
+            encrypt: own.encrypt.unwrap_or(default.encrypt),
+            publish: own.publish.unwrap_or(default.publish),
         }
+    }
+
+    /// How it protects records of this kind less than `other` does, if it does.
+    pub(crate) fn laxity_for(&self, kind: Kind, other: &Self) -> Option<String> {
+        let ours = self.rule(kind);
+        let theirs = other.rule(kind);
+        if !ours.store {
+            None
+        } else if !theirs.store {
+            Some(format!("it stores {kind} records"))
+        } else if theirs.encrypt && !ours.encrypt {
+            Some(format!("it does not encrypt {kind} records"))
+        } else if theirs.encrypt && !self.recipients.iter().all(|own| other.recipients.contains(own)) {
+            Some("it has other recipients".into())
+        } else if ours.publish && !theirs.publish {
+            Some(format!("it lets {kind} records be published"))
+        } else {
+            None
+        }
+    }
+
+    /// How it protects a run less than `other` does, if it does.
+    pub(crate) fn laxity(&self, other: &Self) -> Option<String> {
+        let kinds = [Kind::RESPONSE, Kind::GRADE].into_iter().chain(self.rules().map(|(kind, _)| kind));
+        for kind in kinds {
+            if let Some(laxity) = self.laxity_for(kind, other) {
+                return Some(laxity);
+            }
+        }
+        let has_all = |ours: &[String], theirs: &[String]| theirs.iter().all(|own| ours.contains(own));
+        if !has_all(&self.mask.patterns, &other.mask.patterns) || !has_all(&self.mask.fields, &other.mask.fields) {
+            return Some("it masks less".into());
+        }
+        // Retention is not compared: a run is due when its parent is, and is erased with it.
+        None
+    }
+
+    /// Whether it has exactly these recipients, in any order.
+    pub(crate) fn has_recipients(&self, recipients: &[String]) -> bool {
+        self.recipients.iter().collect::<BTreeSet<_>>() == recipients.iter().collect()
     }
 
     /// The rule for each kind of record that a policy has a say over.

@@ -71,6 +71,20 @@ pub struct Release {
     pub baseline: u64,
 }
 
+/// An owner's decision to publish the digests of text that is withheld, by which a guess at it can be tested.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ReleaseDigests {
+    /// The index of the baseline's record.
+    pub baseline: u64,
+}
+
+/// An owner's decision to keep the entry's run under a looser policy than those of the runs that it repeats.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ReleaseRun {
+    /// The indexes of the records of those policies.
+    pub policies: Vec<u64>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Anchor {
     /// An RFC 3161 time-stamp token over the SHA-256 of `checkpoint`.

@@ -145,6 +145,11 @@ impl Signer {
         Self { public: self.public.named(&admitted.name), key: self.key.clone() }
     }
 
+    /// A secret for one purpose, which only the holder of this key can work out.
+    pub fn derive(&self, purpose: &str) -> [u8; 32] {
+        super::merkle::hmac(self.key.as_bytes(), purpose.as_bytes())
+    }
+
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.key.sign(message).to_bytes()
     }

@@ -43,9 +43,9 @@ pub struct Kind(pub u8);
 /// The group under which a policy treats a kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Holds {
-    /// A prompt, an output, a note or local detail.
+    /// Text of any sort, and digests by which a guess at it could be confirmed.
     Content,
-    /// Scores, labels or identity, and no text.
+    /// Numbers and names: scores, labels, and the names of runs, tasks and cases. Also what a signer wrote to go with them.
     Scores,
     /// What holds the ledger together. No policy touches it.
     Structure,
@@ -56,13 +56,17 @@ enum Holds {
 pub enum ErasedWith {
     /// Any erasure of its case or its run.
     Text,
-    /// One that also removes the ids and scores of cases.
+    /// Any erasure in its run, as it may quote or cover every case.
+    AnyCase,
+    /// One that also removes the ids and scores of its case.
     CaseScores,
-    /// One that removes the ids and scores of the whole run.
-    RunScores,
-    /// One after which the run's digests would be those of a single erased case.
-    LastCase,
-    /// None that `evl` makes.
+    /// One that removes the id of any case.
+    AnyId,
+    /// One that removes the run's name.
+    Name,
+    /// One that leaves no record that is compressed against it.
+    LastUser,
+    /// Only one of the very text that it holds, or of the baseline that it belongs to.
     Nothing,
 }
 
@@ -71,7 +75,7 @@ pub enum ErasedWith {
 pub enum InBundle {
     /// Its entry, and its body where the policy allows.
     Body,
-    /// Its entry alone, as its body holds local detail or the key to the case numbers.
+    /// Its entry alone, as its body holds local detail, or is of use only to those who have the ledger.
     Entry,
     /// Nothing, as it may speak of other runs.
     Hidden,
@@ -108,40 +112,53 @@ macro_rules! kinds {
 }
 
 kinds! {
-    //                 name            role      holds      erased with  in a bundle
-    RUN          =  1, "run",          Recorder, Structure, Nothing,     Body;
-    NUMBERING    =  2, "numbering",    Recorder, Structure, RunScores,   Entry;
-    MANIFEST     =  3, "manifest",     Recorder, Scores,    Nothing,     Body;
-    WORDING      =  4, "wording",      Recorder, Content,   Text,        Body;
-    SITE         =  5, "site",         Recorder, Content,   Text,        Entry;
-    HEADER       =  6, "header",       Recorder, Content,   Text,        Entry;
-    RAW          =  7, "raw",          Recorder, Content,   Text,        Body;
-    RESPONSE     =  8, "response",     Recorder, Content,   Text,        Body;
-    OUTCOME      =  9, "outcome",      Recorder, Scores,    CaseScores,  Body;
-    GRADE        = 10, "grade",        Recorder, Scores,    CaseScores,  Body;
-    GRADE_DETAIL = 11, "grade-detail", Recorder, Content,   Text,        Body;
-    SUMMARY      = 12, "summary",      Recorder, Scores,    Nothing,     Body;
-    PROFILE      = 13, "profile",      Recorder, Scores,    LastCase,    Body;
-    CALL         = 14, "call",         Recorder, Content,   Text,        Body;
-    SOURCES      = 15, "sources",      Recorder, Structure, Nothing,     Body;
-    LABEL        = 32, "label",        Reviewer, Scores,    Text,        Body;
-    NOTE         = 33, "note",         Reviewer, Content,   Text,        Body;
-    BASELINE     = 34, "baseline",     Reviewer, Structure, Nothing,     Body;
-    RULES        = 35, "rules",        Recorder, Structure, Nothing,     Hidden;
-    DECISION     = 36, "decision",     Recorder, Scores,    Nothing,     Hidden;
-    DIAGNOSIS    = 37, "diagnosis",    Recorder, Scores,    Nothing,     Hidden;
-    REASON       = 38, "reason",       Owner,    Structure, Nothing,     Hidden;
-    ADMIT        = 64, "admit",        Owner,    Structure, Nothing,     Body;
-    REVOKE       = 65, "revoke",       Owner,    Structure, Nothing,     Body;
-    HOLD         = 66, "hold",         Owner,    Structure, Nothing,     Hidden;
-    ERASURE      = 67, "erasure",      Owner,    Structure, Nothing,     Body;
-    ERASED       = 68, "erased",       Recorder, Structure, Nothing,     Body;
-    POLICY       = 69, "policy",       Recorder, Structure, Nothing,     Hidden;
-    DATA_KEY     = 70, "data-key",     Recorder, Structure, Nothing,     Hidden;
-    CLOSE        = 71, "close",        Recorder, Structure, Nothing,     Body;
-    RELEASE      = 72, "release",      Owner,    Structure, Nothing,     Body;
-    ANCHOR       = 73, "anchor",       Recorder, Structure, Nothing,     Body;
-    ACCEPT       = 74, "accept",       Recorder, Structure, Nothing,     Hidden;
+    //                     name                role      holds      erased with in a bundle
+    RUN              =  1, "run",              Recorder, Structure, Nothing,    Body;
+    NUMBERING        =  2, "numbering",        Recorder, Scores,    AnyId,      Entry;
+    MANIFEST         =  3, "manifest",         Recorder, Scores,    Nothing,    Body;
+    WORDING          =  4, "wording",          Recorder, Content,   Text,       Body;
+    SITE             =  5, "site",             Recorder, Content,   Text,       Entry;
+    HEADER           =  6, "header",           Recorder, Content,   AnyCase,    Entry;
+    RAW              =  7, "raw",              Recorder, Content,   Text,       Body;
+    RESPONSE         =  8, "response",         Recorder, Content,   Text,       Body;
+    OUTCOME          =  9, "outcome",          Recorder, Scores,    CaseScores, Body;
+    GRADE            = 10, "grade",            Recorder, Scores,    CaseScores, Body;
+    GRADE_DETAIL     = 11, "grade-detail",     Recorder, Content,   Text,       Body;
+    SUMMARY          = 12, "summary",          Recorder, Scores,    Nothing,    Body;
+    PROFILE          = 13, "profile",          Recorder, Scores,    Nothing,    Body;
+    CALL             = 14, "call",             Recorder, Content,   Text,       Body;
+    SOURCES          = 15, "sources",          Recorder, Structure, AnyCase,    Body;
+    NAME             = 16, "name",             Recorder, Scores,    Name,       Body;
+    DIGESTS          = 17, "digests",          Recorder, Content,   AnyCase,    Body;
+    KEYED_DIGESTS    = 18, "keyed-digests",    Recorder, Structure, AnyCase,    Entry;
+    KEYED_NAME       = 19, "keyed-name",       Recorder, Structure, AnyId,      Entry;
+    MANIFEST_DETAIL  = 20, "manifest-detail",  Recorder, Content,   AnyCase,    Body;
+    SUMMARY_DETAIL   = 21, "summary-detail",   Recorder, Content,   AnyCase,    Body;
+    LABEL            = 32, "label",            Reviewer, Scores,    Text,       Body;
+    NOTE             = 33, "note",             Reviewer, Content,   Text,       Body;
+    BASELINE         = 34, "baseline",         Reviewer, Structure, Nothing,    Body;
+    RULES            = 35, "rules",            Recorder, Scores,    Nothing,    Hidden;
+    DECISION         = 36, "decision",         Recorder, Scores,    Nothing,    Hidden;
+    DIAGNOSIS        = 37, "diagnosis",        Recorder, Scores,    Nothing,    Hidden;
+    REASON           = 38, "reason",           Owner,    Scores,    Nothing,    Hidden;
+    BASELINE_NAME    = 39, "baseline-name",    Reviewer, Scores,    Nothing,    Body;
+    BASELINE_WORDING = 40, "baseline-wording", Reviewer, Scores,    Nothing,    Body;
+    REMARKS          = 41, "remarks",          Recorder, Content,   AnyCase,    Hidden;
+    RECEIPT          = 42, "receipt",          Owner,    Structure, Nothing,    Hidden;
+    SHARED           = 43, "shared",           Recorder, Content,   LastUser,   Body;
+    ADMIT            = 64, "admit",            Owner,    Structure, Nothing,    Body;
+    REVOKE           = 65, "revoke",           Owner,    Structure, Nothing,    Body;
+    HOLD             = 66, "hold",             Owner,    Structure, Nothing,    Hidden;
+    ERASURE          = 67, "erasure",          Owner,    Structure, Nothing,    Body;
+    ERASED           = 68, "erased",           Recorder, Structure, Nothing,    Body;
+    POLICY           = 69, "policy",           Recorder, Structure, Nothing,    Body;
+    DATA_KEY         = 70, "data-key",         Recorder, Structure, Nothing,    Hidden;
+    CLOSE            = 71, "close",            Recorder, Structure, Nothing,    Body;
+    RELEASE          = 72, "release",          Owner,    Structure, Nothing,    Body;
+    ANCHOR           = 73, "anchor",           Recorder, Structure, Nothing,    Body;
+    ACCEPT           = 74, "accept",           Recorder, Structure, Nothing,    Hidden;
+    RELEASE_DIGESTS  = 75, "release-digests",  Owner,    Structure, Nothing,    Body;
+    RELEASE_RUN      = 76, "release-run",      Owner,    Structure, Nothing,    Body;
 }
 
 impl Kind {
@@ -168,12 +185,12 @@ impl Kind {
         self.0 >= 64
     }
 
-    /// Whether it can hold a prompt, an output or a note.
+    /// Whether it can hold text, or a digest of text.
     pub fn is_content(self) -> bool {
         self.row().is_some_and(|row| row.holds == Holds::Content)
     }
 
-    /// Whether it holds scores, labels or identity, and no text.
+    /// Whether it holds scores and names, and none of a case's text.
     pub fn is_score(self) -> bool {
         self.row().is_some_and(|row| row.holds == Holds::Scores)
     }
@@ -203,7 +220,7 @@ impl Kind {
 
     /// Whether a bundle may leave its body out with no erasure to excuse that.
     pub fn may_be_withheld(self) -> bool {
-        self.is_content() || self == Self::NUMBERING
+        self.is_content() || self == Self::POLICY || (self.is_known() && self.in_bundle() == InBundle::Entry)
     }
 
     /// The kind of which this one is the same event without its text. It directly follows that whole one.
@@ -212,6 +229,7 @@ impl Kind {
             Self::OUTCOME => Some(Self::RESPONSE),
             Self::GRADE => Some(Self::GRADE_DETAIL),
             Self::LABEL => Some(Self::NOTE),
+            Self::SUMMARY => Some(Self::SUMMARY_DETAIL),
             _ => None,
         }
     }

@@ -6,6 +6,13 @@ use std::ops::Range;
 
 pub type Hash = [u8; 32];
 
+pub fn hmac(key: &[u8; 32], message: &[u8]) -> Hash {
+    use hmac::{KeyInit, Mac};
+    let mut mac = hmac::Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any size");
+    mac.update(message);
+    mac.finalize().into_bytes().into()
+}
+
 pub fn sha256(bytes: &[u8]) -> Hash {
     Sha256::digest(bytes).into()
 }

@@ -5,14 +5,16 @@ use super::related::related_runs;
 use super::{Report, Subject};
 use crate::error::{Error, Result};
 use crate::evidence::{Digest, Disposition, KeepText};
-use crate::ledger::{Draft, Key, Ledger, StoredBaseline, TrustedLedger, Writer};
-use crate::proof::{Checkpoint, Entry, InBundle, Kind, RunId, control};
+use crate::ledger::{Draft, Key, Ledger, TrustedLedger, Writer};
+use crate::proof::{Checkpoint, Entry, Erasure, InBundle, Kind, RunId, control};
 use crate::store::{OutputFile, Readers};
-use crate::verify::{Bundle, CHECKPOINT, Excerpt, Predicate, RECORDS, RelatedRun, STATEMENT, Statement, Zip};
+use crate::verify::{
+    Bundle, CHECKPOINT, Excerpt, Predicate, RECORDS, RelatedRun, STATEMENT, Statement, StoredBaseline, Zip,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
@@ -38,6 +40,10 @@ pub struct Bundled {
     pub related: Vec<RelatedRun>,
     /// How many other runs are locked to you, so that it can only count them.
     pub unreadable_runs: usize,
+    /// It has the digests of its runs' text, so a stranger can compare a run with them, and can test a guess.
+    pub comparable: bool,
+    /// The runs that were stored in format 1, which shows those digests whatever is asked for.
+    pub format_1_runs: Vec<String>,
 }
 
 /// What to bundle, and where.
@@ -61,10 +67,20 @@ pub fn write_bundle(
     let mut writer = open_writer()?;
     let takes_release = request.disclosure.takes_release(trusted, &runs)?;
     let output = OutputFile::create(request.path, Readers::Anyone)?;
+    let baseline = frozen.entry.index;
+    let mut releases = Vec::new();
     if takes_release {
-        writer.require_role_for(Kind::RELEASE)?;
-        let release = control::Release { content: !request.disclosure.scores_only, baseline: frozen.entry.index };
-        writer.commit(&[Draft::control(Kind::RELEASE, &release).about(None, Some(frozen.entry.index))])?;
+        let release = control::Release { content: !request.disclosure.scores_only, baseline };
+        releases.push(Draft::control(Kind::RELEASE, &release).about(None, Some(baseline)));
+    }
+    if request.disclosure.takes_release_of_digests(trusted, &runs)? {
+        releases.push(
+            Draft::control(Kind::RELEASE_DIGESTS, &control::ReleaseDigests { baseline }).about(None, Some(baseline)),
+        );
+    }
+    if let Some(first) = releases.first() {
+        writer.require_role_for(first.kind)?;
+        writer.commit(&releases)?;
     }
     let bundled = fill(output.file(), &writer, &frozen, request)?;
     output.finish()?;
@@ -81,10 +97,11 @@ fn releasable(ledger: &Ledger, name: &str) -> Result<StoredBaseline> {
     }
     // A block is on the runs, so another baseline of the same runs is no way around it.
     let all = ledger.baselines()?;
-    let is_lifted = |blocked: &str| all.iter().any(|later| later.baseline.supersedes.as_deref() == Some(blocked));
-    for StoredBaseline { baseline: other, .. } in &all {
+    for stored in &all {
+        let other = &stored.baseline;
+        let is_lifted = all.iter().any(|later| later.corrects(stored));
         let shares_run = other.runs.iter().any(|run| frozen.baseline.runs.iter().any(|own| own.id == run.id));
-        let applies = other.name == name || (shares_run && !is_lifted(&other.name));
+        let applies = other.name == name || (shares_run && !is_lifted);
         if other.disposition == Disposition::Blocked && applies {
             let signed = format!("was signed as \"{}\", so nothing was written", Disposition::Blocked.describe());
             let problem = if other.name == name {
@@ -105,13 +122,13 @@ fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &Bun
     let signer = writer.signer()?;
     let baseline = &frozen.baseline;
     let runs: Vec<_> = baseline.runs.iter().map(|run| run.id).collect();
-    let identities = baseline.runs.iter().map(|run| run.identity.evaluation);
     let mut predicate = Predicate {
         baseline: baseline.name.clone(),
         origin: ledger.checkpoint().origin.clone(),
         signer: signer.public().to_string(),
         scores_only: request.disclosure.scores_only,
-        other_attempts: ledger.other_attempts(identities, &runs)?.len(),
+        comparable: request.disclosure.scores_only && request.disclosure.comparable,
+        other_attempts: 0,
         superseded: ledger.successor(&baseline.name)?.is_some(),
         related: None,
         unreadable_runs: 0,
@@ -124,10 +141,11 @@ fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &Bun
         members = write_evidence(file, ledger, frozen, &runs, &mut withholder)?;
         read_back(file, Statement::new(&members, predicate.clone()))
     };
-    let (read, related) = rayon::join(write_and_read_back, || related_runs(ledger, &runs));
+    let (read, related) = crate::parallel::join(write_and_read_back, || related_runs(ledger, &runs));
     let (subjects, records) = read?;
-    let mut report = Report::new(&subjects, Some(baseline), Some(predicate.other_attempts), request.seed);
     let related = related?;
+    predicate.other_attempts = related.other_attempts;
+    let mut report = Report::new(&subjects, Some(baseline), Some(predicate.other_attempts), request.seed);
     predicate.related = Some(related.runs.clone());
     predicate.unreadable_runs = related.unreadable;
     report.caveats.extend(predicate.other_runs_in_words());
@@ -136,12 +154,18 @@ fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &Bun
     let mut zip = ZipWriter::new_append(file).map_err(Error::environment)?;
     let packed = SimpleFileOptions::default().compression_level(Some(1));
     members.push(add(&mut zip, "README.txt", HOW_TO_CHECK.as_bytes(), packed)?);
-    let (markdown, html) = rayon::join(|| report.markdown(), || report.html(&subjects));
+    let (markdown, html) = crate::parallel::join(|| report.markdown(), || report.html(&subjects));
     members.push(add(&mut zip, "report.md", markdown.as_bytes(), packed)?);
     members.push(add(&mut zip, "report.html", html.as_bytes(), packed)?);
     add(&mut zip, STATEMENT, &Statement::new(&members, predicate.clone()).seal(&signer)?, uncompressed())?;
     zip.finish().map_err(Error::environment)?.sync_all()?;
     file.rewind()?;
+    let mut format_1_runs = Vec::new();
+    for run in &baseline.runs {
+        if ledger.existing_run(run.id)?.is_format_1 {
+            format_1_runs.push(run.name.clone());
+        }
+    }
     Ok(Bundled {
         sha256: Digest::of_reader(file)?,
         signer: predicate.signer,
@@ -150,6 +174,8 @@ fn fill(mut file: &File, writer: &Writer, frozen: &StoredBaseline, request: &Bun
         other_attempts: predicate.other_attempts,
         related: related.runs,
         unreadable_runs: related.unreadable,
+        comparable: !predicate.scores_only || predicate.comparable,
+        format_1_runs,
     })
 }
 
@@ -204,15 +230,17 @@ fn write_records(
     out: &mut impl Write,
 ) -> Result<Digest> {
     let stamp = first_stamp_after(ledger, frozen.entry.index)?;
+    let named = named_records(ledger, frozen, runs)?;
     let is_shown = |entry: &Entry| match entry.kind {
         Kind::ADMIT | Kind::REVOKE => true,
-        Kind::BASELINE => entry.index == frozen.entry.index,
-        Kind::RELEASE => entry.subject == Some(frozen.entry.index),
+        _ if named.contains(&entry.index) => true,
+        Kind::RELEASE | Kind::RELEASE_DIGESTS => entry.subject == Some(frozen.entry.index),
         Kind::ANCHOR => stamp.is_some_and(|stamp| stamp.record == entry.index),
         kind => kind.in_bundle() != InBundle::Hidden && entry.run.is_some_and(|run| runs.contains(&run)),
     };
     let mut keys: Vec<_> = runs.iter().map(|run| Key::Run(*run)).collect();
-    keys.extend([Kind::ADMIT, Kind::REVOKE, Kind::BASELINE, Kind::RELEASE, Kind::ANCHOR].map(Key::Kind));
+    keys.extend([Kind::ADMIT, Kind::REVOKE, Kind::POLICY, Kind::BASELINE, Kind::ERASURE, Kind::ANCHOR].map(Key::Kind));
+    keys.extend([Kind::RELEASE, Kind::RELEASE_DIGESTS].map(|kind| Key::Subject(kind, frozen.entry.index)));
     // The stamped commit goes in as hashes alone, so that the time-stamp can be tied to the rest.
     let stamped = stamp.map(|stamp| stamp.stamped_commit);
     let mut prover = ledger.prover();
@@ -239,6 +267,22 @@ fn write_records(
         Ok(())
     })?;
     Ok(Digest(hasher.finalize().into()))
+}
+
+/// The indexes of the baseline's own records, of any erasure of those, and of the policies that shown entries name.
+fn named_records(ledger: &Ledger, frozen: &StoredBaseline, runs: &[RunId]) -> Result<BTreeSet<u64>> {
+    let mut named = BTreeSet::new();
+    for entry in frozen.parts.iter().chain([&frozen.entry]) {
+        named.insert(entry.index);
+        named.extend(entry.policy);
+        let lists_it =
+            |erasure: &Erasure| erasure.targets.iter().any(|(start, end)| (*start..*end).contains(&entry.index));
+        named.extend(ledger.authority().erasures().find(|(_, erasure)| lists_it(erasure)).map(|(index, _)| index));
+    }
+    for run in runs {
+        named.insert(ledger.existing_run(*run)?.policy_index()?);
+    }
+    Ok(named)
 }
 
 #[derive(Clone, Copy)]

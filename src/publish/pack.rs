@@ -46,7 +46,7 @@ pub fn write_pack(ledger: &TrustedLedger, period: Period, signer: &Signer, path:
 fn excerpts(ledger: &Ledger, mut shown: BTreeSet<u64>) -> Result<Vec<Vec<u8>>> {
     let listed = shown.clone();
     shown.extend(ledger.authority().records());
-    // A subject can be the digest of a name or of an identity.
+    // In format 1, a subject can be the digest of a name or of an identity.
     if let Some(last) = ledger.commit_holding(ledger.size() - 1)?.entries.last()
         && last.subject.is_none()
     {
@@ -80,7 +80,7 @@ fn records_of(
     })?;
     for (entry, leaf) in commit.entries.iter().zip(&commit.leaves) {
         if shown.contains(&entry.index) && !has_body(entry) {
-            records.push(Record { entry: entry.clone(), leaf: *leaf, body: Err(Absence::Withheld) });
+            records.push(Record::new(entry.clone(), *leaf, Err(Absence::Withheld)));
         }
     }
     Ok(records)

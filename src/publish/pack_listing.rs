@@ -1,6 +1,6 @@
 //! Gathers what an audit pack lists, and leaves out what the policies do not publish.
 
-use super::related::{publishes_scores, read};
+use super::related::publishes_scores;
 use crate::audit::Tally;
 use crate::error::Result;
 use crate::evidence::{Run, Setting};
@@ -143,7 +143,9 @@ impl<'a> Lister<'a> {
         let entry = told.entry;
         let mut outcome = told.outcome.unwrap_or(RecordOutcome::Unknown);
         let runs = match &outcome {
-            RecordOutcome::Released { baseline, .. } => self.baselines.get(baseline).cloned(),
+            RecordOutcome::Released { baseline, .. } | RecordOutcome::ReleasedDigests { baseline } => {
+                self.baselines.get(baseline).cloned()
+            }
             _ if entry.kind == Kind::BASELINE => self.baselines.get(&entry.index).cloned(),
             _ => Some(Vec::from_iter(entry.run)),
         };
@@ -155,7 +157,7 @@ impl<'a> Lister<'a> {
         if !is_public {
             outcome = outcome.withholding_names_and_scores();
         }
-        // The subject of a run, a baseline or a decision is a digest of names, against which a guess could be tested.
+        // In format 1, the subject of a run, a baseline or a decision is a digest of names, against which a guess could be tested.
         if is_public || entry.subject.is_none() || entry.kind.is_control() {
             self.provable.insert(entry.index);
         }
@@ -191,7 +193,7 @@ impl<'a> Lister<'a> {
         if !self.is_public(&stored.id) {
             return Ok(Disclosed::Withheld);
         }
-        let Some(run) = unless_damaged(read(stored, |kind| !kind.is_content()))? else {
+        let Some(run) = unless_damaged(stored.read_kinds(|kind| !kind.is_content()))? else {
             return Ok(Disclosed::Unreadable);
         };
         if let Some(why) = run.absent_header {

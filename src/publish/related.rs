@@ -2,7 +2,7 @@
 
 use crate::audit::{self, Pairing, Tally};
 use crate::error::Result;
-use crate::evidence::{Absence, Detail, Digest, KeepText, Layer, Run, Setting, Sink, Source};
+use crate::evidence::{Absence, Digest, Layer, Run, Setting};
 use crate::ledger::{Key, Ledger, StoredRun};
 use crate::privacy::Policy;
 use crate::proof::{Kind, RunId};
@@ -14,6 +14,8 @@ pub struct Related {
     pub runs: Vec<RelatedRun>,
     /// Runs that are locked to this reader, who therefore cannot tell whether they are related.
     pub unreadable: usize,
+    /// How many closed runs have the very identity of one of the baseline's, or may have.
+    pub other_attempts: usize,
 }
 
 /// What another run is to a baseline.
@@ -39,9 +41,10 @@ pub fn related_runs(ledger: &Ledger, own_ids: &[RunId]) -> Result<Related> {
     }
     let mut own = Vec::new();
     for stored in &own_stored {
-        let run = read(stored, |kind| !kind.is_content())?;
+        let run = stored.read_kinds(is_outline)?;
         own.push(Own { tally: Tally::of(&run), models: models(&run), run });
     }
+    related.other_attempts = ledger.other_attempts(own.iter().map(|own| &own.run), own_ids)?.len();
     let closed: BTreeSet<_> = ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|own| own.run).collect();
     for stored in &others {
         match relation(stored, closed.contains(&Some(stored.id)), &own)? {
@@ -55,19 +58,20 @@ pub fn related_runs(ledger: &Ledger, own_ids: &[RunId]) -> Result<Related> {
 
 fn relation(stored: &StoredRun, is_closed: bool, own: &[Own]) -> Result<Relation> {
     // Most runs are ruled out by their settings alone, which are a few records.
-    let outline = read(stored, |kind| matches!(kind, Kind::MANIFEST | Kind::PROFILE))?;
+    let outline = stored.read_kinds(|kind| matches!(kind, Kind::MANIFEST | Kind::PROFILE | Kind::DIGESTS))?;
     if outline.absent_header.is_some() {
         return Ok(Relation::Unreadable);
     }
     // A run that names no model may be of any.
     let theirs = models(&outline);
-    let peers: Vec<_> = own.iter().filter(|own| theirs.is_empty() || !own.models.is_disjoint(&theirs)).collect();
+    let may_be_same = |own: &&Own| theirs.is_empty() || own.models.is_empty() || !own.models.is_disjoint(&theirs);
+    let peers: Vec<_> = own.iter().filter(may_be_same).collect();
     let has_profile = is_closed && !outline.profile.tasks.is_empty();
     if peers.is_empty() || (has_profile && !peers.iter().any(|peer| may_share_task(&peer.run, &outline))) {
         return Ok(Relation::None);
     }
     // With no profile, only its responses say which cases a run has.
-    let run = if has_profile { read(stored, |kind| !kind.is_content())? } else { read(stored, |_| true)? };
+    let run = if has_profile { stored.read_kinds(is_outline)? } else { stored.read_kinds(|_| true)? };
     Ok(match peers.iter().find(|peer| may_share_task(&peer.run, &run)) {
         Some(peer) => Relation::Related(describe(stored, &run, peer)?),
         None if run.absent_cases.contains_key(&Absence::Locked) => Relation::Unreadable,
@@ -77,12 +81,13 @@ fn relation(stored: &StoredRun, is_closed: bool, own: &[Own]) -> Result<Relation
 
 /// The names that were asked for, and those that the server answered with.
 fn models(run: &Run) -> BTreeSet<Digest> {
-    run.model_settings("id").iter().chain(&run.model_settings("served")).map(Setting::digest).collect()
+    let names = [run.model_settings("id"), run.model_settings("served")].concat();
+    names.iter().filter(|name| !name.is_withheld()).map(Setting::digest).collect()
 }
 
 /// Under another name, the same cases are still the same task.
 fn may_share_task(ours: &Run, theirs: &Run) -> bool {
-    let case_sets = |run: &Run| run.profile.tasks.values().filter_map(|task| task.cases).collect::<BTreeSet<_>>();
+    let case_sets = |run: &Run| run.profile.tasks.values().filter_map(|task| task.sets.cases).collect::<BTreeSet<_>>();
     theirs.tasks.keys().any(|task| ours.tasks.contains_key(task)) || !case_sets(ours).is_disjoint(&case_sets(theirs))
 }
 
@@ -105,7 +110,7 @@ fn describe(stored: &StoredRun, run: &Run, peer: &Own) -> Result<RelatedRun> {
     differs.dedup();
     Ok(RelatedRun {
         id: stored.id,
-        name: may_publish.then(|| stored.opening.name.clone()),
+        name: (may_publish && stored.opening.name_absent.is_none()).then(|| stored.opening.name.clone()),
         recorded: stored.entry.time,
         state,
         differs,
@@ -129,8 +134,8 @@ fn differences(runs: [&Run; 2], tallies: [&Tally; 2]) -> BTreeSet<(Layer, String
 fn main_scores(run: &Run, tally: &Tally, peer: &Run) -> Vec<TaskScore> {
     let is_renamed = run.tasks.keys().all(|task| !peer.tasks.contains_key(task));
     let has_peers_cases = |task: &str| {
-        let cases = run.profile.tasks.get(task).and_then(|own| own.cases);
-        is_renamed && cases.is_some() && peer.profile.tasks.values().any(|theirs| theirs.cases == cases)
+        let cases = run.profile.tasks.get(task).and_then(|own| own.sets.cases);
+        is_renamed && cases.is_some() && peer.profile.tasks.values().any(|theirs| theirs.sets.cases == cases)
     };
     let mut scores = tally.scores().collect::<Vec<_>>();
     scores.retain(|score| peer.tasks.contains_key(&score.task) || has_peers_cases(&score.task));
@@ -139,25 +144,10 @@ fn main_scores(run: &Run, tally: &Tally, peer: &Run) -> Vec<TaskScore> {
 }
 
 pub(super) fn publishes_scores(policy: &Policy) -> bool {
-    [Kind::MANIFEST, Kind::GRADE, Kind::SUMMARY].iter().all(|kind| policy.rule(*kind).publish)
+    [Kind::NAME, Kind::MANIFEST, Kind::GRADE, Kind::SUMMARY].iter().all(|kind| policy.rule(*kind).publish)
 }
 
-pub(super) fn read(run: &StoredRun, kinds: fn(Kind) -> bool) -> Result<Run> {
-    Run::read(&SomeKinds { run, kinds }, KeepText::Nothing)
-}
-
-/// A run as its records of some kinds alone tell it.
-struct SomeKinds<'a> {
-    run: &'a StoredRun<'a>,
-    kinds: fn(Kind) -> bool,
-}
-
-impl Source for SomeKinds<'_> {
-    fn name(&self) -> &str {
-        self.run.name()
-    }
-
-    fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {
-        self.run.stream_kinds(detail, self.kinds, sink)
-    }
+/// What a run says of itself without its text.
+fn is_outline(kind: Kind) -> bool {
+    !kind.is_content() || kind == Kind::DIGESTS
 }

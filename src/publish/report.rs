@@ -110,7 +110,8 @@ pub struct LabelledCase {
 }
 
 impl Report {
-    /// Without a seed, one follows from the runs' identities, which the publisher cannot pick freely.
+    /// Without a seed, one follows from the runs' identities, which the publisher cannot pick freely. A run
+    /// whose identity is withheld has no text to draw from, and gives its name.
     pub(crate) fn new(
         subjects: &[Subject],
         baseline: Option<&Baseline>,
@@ -118,7 +119,9 @@ impl Report {
         seed: Option<u64>,
     ) -> Self {
         let checks: Vec<_> = subjects.iter().map(|subject| audit::check(&subject.run)).collect();
-        let identities = Digest::of_parts(checks.iter().map(|check| check.identity.evaluation.0));
+        let seed_of =
+            |check: &Check| check.identity.as_ref().map_or_else(|| Digest::of(&check.run), |own| own.evaluation);
+        let identities = Digest::of_parts(checks.iter().map(|check| seed_of(check).0));
         let seed = seed.unwrap_or(identities.number() % 1_000_000);
         let title = match baseline {
             Some(baseline) => baseline.name.clone(),

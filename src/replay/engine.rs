@@ -5,8 +5,8 @@ use super::job::Job;
 use super::{RequestPlan, RunOutput, double};
 use crate::dialect::UNREACHABLE;
 use crate::error::{Error, Result};
-use crate::evidence::{Digest, Event, Item, KeepText, Layer, Manifest, Response, Run, RunHeader, json};
-use crate::ledger::{Appender, Naming};
+use crate::evidence::{Digest, Event, Input, Item, KeepText, Layer, Manifest, Response, Run, RunHeader, json};
+use crate::ledger::{AppendSummary, Appender, Ledger, Naming, NewRun};
 use crate::proof::RunId;
 use crate::wire::{Captured, Client, Probe, item};
 use futures_util::{StreamExt, stream};
@@ -40,12 +40,27 @@ struct Pending<'a> {
     trial: u32,
 }
 
+/// The same plan for the same server takes up its unfinished run, if there is one.
+fn unfinished_run(ledger: &Ledger, input: &Input) -> Result<Option<(RunId, Run)>> {
+    for stored in ledger.runs_made_from(input)? {
+        if stored.is_closed()? {
+            continue;
+        }
+        let run = Run::read(&stored, KeepText::Nothing)?;
+        if run.absent_header.is_none() && run.absent_cases.is_empty() {
+            return Ok(Some((stored.id, run)));
+        }
+    }
+    Ok(None)
+}
+
 impl Execution<'_> {
     /// `on_resume` learns how many of the trials an earlier attempt made, if it made any.
     pub fn run(self, appender: &mut Appender, on_resume: impl FnOnce(usize)) -> Result<MadeRun> {
-        let (id, earlier) = self.identify(appender)?;
+        let input = self.input();
+        let unfinished = unfinished_run(appender.writer()?.ledger(), &input)?;
         let mut done = BTreeSet::new();
-        for (task, case) in earlier.iter().flat_map(Run::all_cases) {
+        for (task, case) in unfinished.iter().flat_map(|(_, run)| run.all_cases()) {
             done.extend(case.trials.iter().map(|trial| (task, case.id.as_str(), trial.number)));
         }
         if !done.is_empty() {
@@ -60,7 +75,8 @@ impl Execution<'_> {
             }
         }
 
-        let name = appender.begin(id, self.header.clone(), self.naming)?;
+        let new = NewRun { header: self.header.clone(), naming: self.naming, input: Some(input) };
+        let AppendSummary { id, name, .. } = appender.begin(&new, unfinished.as_ref().map(|(id, _)| *id))?;
         let mut output = RunOutput { appender, name: &name };
         output.write(vec![Event::Manifest(Box::new(self.manifest())).into()])?;
         let mut closing = match self.destination {
@@ -72,23 +88,11 @@ impl Execution<'_> {
         Ok(MadeRun { id, name })
     }
 
-    /// The same plan for the same server takes up its unfinished run, if there is one.
-    fn identify(&self, appender: &mut Appender) -> Result<(RunId, Option<Run>)> {
+    fn input(&self) -> Input {
         let request_digest = |job: &Job| Digest::of_parts([json::to_vec(&job.case), json::to_vec(&job.body)]).0;
         let requests = Digest::of_parts(self.plan.jobs.iter().map(request_digest));
         let plan = Digest::of_parts([json::to_vec(&self.manifest()), json::to_vec(&self.header), requests.0.into()]);
-        let ledger = appender.writer()?.ledger();
-        let mut attempt = 0_u32;
-        loop {
-            // The origin salts the id, which would otherwise be a digest of the cases' text.
-            let id = RunId::derived([ledger.checkpoint().origin.as_bytes(), &plan.0, &attempt.to_be_bytes()]);
-            let Some(stored) = ledger.run(id)? else { return Ok((id, None)) };
-            let run = Run::read(&stored, KeepText::Nothing)?;
-            if !run.closed && run.absent_header.is_none() && run.absent_cases.is_empty() {
-                return Ok((id, Some(run)));
-            }
-            attempt += 1;
-        }
+        Input { digest: plan, size: self.plan.calls(), stamp: None }
     }
 
     fn manifest(&self) -> Manifest {

@@ -5,9 +5,8 @@ use super::shares::{Effect, Experiments, Isolation};
 use super::{Destination, Execution, MadeRun, RequestPlan};
 use crate::audit::{Pairing, case_score};
 use crate::error::{Error, Result};
-use crate::evidence::{Case, CaseRef, Detail, Event, Layer, Metric, Run, RunHeader, RunOrigin, Source};
+use crate::evidence::{Case, CaseRef, Detail, Event, Layer, Metric, Run, RunHeader, Source};
 use crate::ledger::{Appender, Naming};
-use crate::proof::RunId;
 use std::collections::HashMap;
 
 /// The layers that only a server can switch.
@@ -19,7 +18,6 @@ const SHARE_MIN: f64 = 1e-12;
 pub struct Contender<'a> {
     pub run: &'a Run,
     pub source: &'a dyn Source,
-    pub id: RunId,
     pub plan: RequestPlan,
     /// Where its model answers. B needs none if that is where A's does.
     pub destination: Option<Destination>,
@@ -100,19 +98,19 @@ impl<'a> Isolator<'a> {
         self.divide(&self.shared_cases()?, &[])
     }
 
-    /// Makes the runs in between, whose names begin with `name`.
-    pub fn isolate_live(&self, appender: &mut Appender, name: &str) -> Result<Isolation> {
+    /// Makes the runs in between, whose names begin with that in `header`.
+    pub fn isolate_live(&self, appender: &mut Appender, header: &RunHeader) -> Result<Isolation> {
         let shared = self.shared_cases()?;
         let cases = shared.iter().map(|case| (case.a.name.clone(), case.b.name.clone())).collect();
         let combinations = combinations(&self.changes().switchable);
         let mut made = Vec::new();
         for switched in &combinations {
-            made.push(self.run_between(name, switched, &cases, appender)?);
+            made.push(self.run_between(header, switched, &cases, appender)?);
         }
         let ledger = appender.writer()?.ledger();
         let mut stored = Vec::new();
         for run in &made {
-            stored.push(ledger.run(run.id)?.ok_or_else(|| Error::failed(format!("run {} is gone", run.id)))?);
+            stored.push(ledger.existing_run(run.id)?);
         }
         let between: Vec<_> =
             combinations.iter().zip(&stored).map(|(switched, source)| Between { switched, source }).collect();
@@ -189,7 +187,7 @@ impl<'a> Isolator<'a> {
     /// Runs A with the `switched` layers as they are in B.
     fn run_between(
         &self,
-        name: &str,
+        header: &RunHeader,
         switched: &[Layer],
         cases: &HashMap<CaseRef, CaseRef>,
         appender: &mut Appender,
@@ -202,11 +200,9 @@ impl<'a> Isolator<'a> {
             (None, _) => return Err(Self::needs_model()),
         };
         let layers: Vec<_> = switched.iter().map(|layer| layer.name()).collect();
+        let name = &header.name;
         let name = if layers.is_empty() { format!("{name}~again") } else { format!("{name}~{}", layers.join("+")) };
-        let header = RunHeader {
-            parents: vec![self.a.id, self.b.id],
-            ..RunHeader::new(&name, RunOrigin::Replayed, &plan.manifest.format)
-        };
+        let header = RunHeader { name, ..header.clone() };
         Execution { plan: &plan, destination, header, naming: Naming::MakeUnique }.run(appender, |_| {})
     }
 

@@ -13,6 +13,7 @@ use std::io::Read;
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
+const FORMAT_1_BUNDLE_TYPE: &str = "urn:evl:bundle:v1";
 /// The most that is read of a statement or a checkpoint. A statement grows with the related runs that it lists.
 const SMALL_BYTES_MAX: u64 = 16 << 20;
 
@@ -20,6 +21,8 @@ const SMALL_BYTES_MAX: u64 = 16 << 20;
 pub trait Attested: Serialize + DeserializeOwned {
     /// The statement's `predicateType`.
     const TYPE: &str;
+    /// Those under which earlier formats wrote it.
+    const EARLIER_TYPES: &[&str] = &[];
     /// What to blame for a statement that is too large.
     const TOO_LARGE: &str;
 
@@ -28,7 +31,8 @@ pub trait Attested: Serialize + DeserializeOwned {
 }
 
 impl Attested for Predicate {
-    const TYPE: &str = "urn:evl:bundle:v1";
+    const TYPE: &str = "urn:evl:bundle:v2";
+    const EARLIER_TYPES: &[&str] = &[FORMAT_1_BUNDLE_TYPE];
     const TOO_LARGE: &str = "the list of related runs takes the statement";
 
     fn signer(&self) -> &str {
@@ -64,6 +68,9 @@ pub struct Predicate {
     pub origin: String,
     pub signer: String,
     pub scores_only: bool,
+    /// It holds the digests of the text that it withholds.
+    #[serde(default, skip_serializing_if = "json::is_default")]
+    pub comparable: bool,
     /// Closed runs in the ledger that have the identity of one of the baseline's, and are not in it.
     pub other_attempts: usize,
     /// A later baseline corrects this one.
@@ -173,12 +180,17 @@ impl<P: Attested> Statement<P> {
         ) {
             return Err(Error::failed("the statement's signature is wrong"));
         }
-        let kinds = [parsed.payload_type.as_str(), &statement.kind, &statement.predicate_type];
-        if kinds != [PAYLOAD_TYPE, STATEMENT_TYPE, P::TYPE] {
+        let is_known =
+            statement.predicate_type == P::TYPE || P::EARLIER_TYPES.contains(&statement.predicate_type.as_str());
+        if parsed.payload_type != PAYLOAD_TYPE || statement.kind != STATEMENT_TYPE || !is_known {
             let problem = Error::unestablished("the statement is of a kind that this version does not know");
             return Err(problem.hint("upgrade evl"));
         }
         Ok((statement, key))
+    }
+
+    pub fn is_format_1(&self) -> bool {
+        self.predicate_type == FORMAT_1_BUNDLE_TYPE
     }
 
     pub fn covers(&self, name: &str) -> bool {

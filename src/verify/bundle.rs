@@ -6,13 +6,14 @@ use super::census::Census;
 use super::chain::Chain;
 use super::decode::RecordDecoder;
 use super::excerpt::Excerpt;
-use super::record::Record;
+use super::record::{Record, SharedText, link};
+use super::{Opening, StoredBaseline};
 use crate::error::{At, Error, Result};
-use crate::evidence::{Absence, Baseline, Detail, Digest, Provenance, RunHeader, Sink, Source};
+use crate::evidence::{Absence, Baseline, Detail, Digest, DigestKey, Provenance, RunHeader, Sink, Source};
 use crate::proof::control::Anchor;
 use crate::proof::{Authority, Checkpoint, Entry, Kind, RunId};
 use sha2::{Digest as _, Sha256};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ pub struct Bundle {
     members: Box<dyn Members>,
     pub(super) proved: ProvedRecords,
     /// In the baseline's order.
-    openings: Vec<(RunHeader, Entry, Provenance)>,
+    openings: Vec<(Opening, Provenance)>,
     pub(crate) baseline: Baseline,
     /// The entry of the baseline's record.
     pub(crate) frozen: Entry,
@@ -36,6 +37,15 @@ pub struct BundledRun {
     pub(crate) opening: RunHeader,
     pub(crate) entry: Entry,
     pub(crate) provenance: Provenance,
+    /// What the bundle withholds of its digests, if the reader has them from the ledger itself.
+    pub(crate) from_ledger: FromLedger,
+}
+
+/// Records of a bundled run's digests, as its own ledger has them.
+#[derive(Clone, Default)]
+pub struct FromLedger {
+    pub records: Vec<Record>,
+    pub own_key: Option<DigestKey>,
 }
 
 /// What one pass over the records shows. No body but a control record's has been unpacked or parsed.
@@ -48,8 +58,12 @@ pub(super) struct ProvedRecords {
     /// The sizes of the excerpts' checkpoints, by their digests. A time-stamp must be on one of them.
     sizes: BTreeMap<Digest, u64>,
     next_index: u64,
-    openings: BTreeMap<RunId, Record>,
+    /// The records that open runs, and those that freeze them.
+    openings: Vec<Record>,
     baselines: Vec<Record>,
+    /// The indexes of the policies' records that are shown, and of those that entries name.
+    policies: BTreeSet<u64>,
+    named_policies: BTreeSet<u64>,
     /// The admissions of those who signed a part of each run.
     signers: BTreeMap<RunId, Vec<u64>>,
     /// For each admission, the admission of the owner who signed it.
@@ -75,8 +89,10 @@ impl ProvedRecords {
             excerpts: Vec::new(),
             sizes: BTreeMap::new(),
             next_index: 0,
-            openings: BTreeMap::new(),
+            openings: Vec::new(),
             baselines: Vec::new(),
+            policies: BTreeSet::new(),
+            named_policies: BTreeSet::new(),
             signers: BTreeMap::new(),
             admitted_by: BTreeMap::new(),
             anchors: Vec::new(),
@@ -95,13 +111,22 @@ impl ProvedRecords {
         if statement.predicate.origin != proved.checkpoint.origin {
             return Err(Error::failed("the statement is about another ledger"));
         }
+        proved.require_signed_checkpoint()?;
         proved.account_for_absent_bodies()?;
+        if let Some(index) = proved.named_policies.difference(&proved.policies).next()
+            && !statement.is_format_1()
+        {
+            return Err(Error::failed(format!("record {index}: entries name it as their policy, and it is not shown")));
+        }
         Ok(proved)
     }
 
     fn add(&mut self, excerpt: &[u8]) -> Result<()> {
         let (checkpoint, records) = Excerpt::prove(excerpt, &self.checkpoint)?;
         self.chain.accept_excerpt(&checkpoint, &records, self.next_index)?;
+        if records.iter().any(|record| record.entry.kind == Kind::RUN) {
+            self.openings.extend(records.iter().filter(|record| Opening::takes(record.entry.kind)).cloned());
+        }
         for record in records {
             self.add_record(record)?;
         }
@@ -117,7 +142,7 @@ impl ProvedRecords {
             return Err(Error::failed("record 0: it is not the first record of this ledger"));
         }
         if record.body.is_err() {
-            if !entry.kind.may_be_erased() {
+            if !entry.kind.may_be_erased() && !entry.kind.may_be_withheld() {
                 return Err(Error::failed(format!("{record}: its body was left out, and may not be")));
             }
             self.absent.push(entry.clone());
@@ -132,15 +157,16 @@ impl ProvedRecords {
                 signers.push(entry.author);
             }
         }
-        match (entry.kind, entry.run) {
-            (Kind::RUN, Some(run)) => {
-                self.openings.insert(run, record);
+        self.named_policies.extend(entry.policy);
+        match entry.kind {
+            kind if StoredBaseline::takes(kind) => self.baselines.push(record),
+            Kind::POLICY => {
+                self.policies.insert(entry.index);
             }
-            (Kind::BASELINE, _) => self.baselines.push(record),
-            (Kind::ADMIT, _) => {
+            Kind::ADMIT => {
                 self.admitted_by.insert(entry.index, entry.author);
             }
-            (Kind::ANCHOR, _) => {
+            Kind::ANCHOR => {
                 let anchor: Anchor = record.control()?;
                 let Some(size) = self.sizes.get(&Digest::of(&anchor.checkpoint)) else {
                     return Err(Error::failed(format!("{record}: its time-stamp is for another checkpoint")));
@@ -150,6 +176,16 @@ impl ProvedRecords {
             _ => {}
         }
         Ok(())
+    }
+
+    /// The last commit may not be shown, so its author is not known. Every admission is.
+    fn require_signed_checkpoint(&self) -> Result<()> {
+        let Checkpoint { note, first, .. } = &self.checkpoint;
+        let mut members = self.chain.authority().members();
+        if members.any(|own| own.revoked.is_none_or(|at| at >= *first) && note.require_sole_signer(&own.key).is_ok()) {
+            return Ok(());
+        }
+        Err(Error::failed("the bundle's checkpoint is not signed by a key of its ledger"))
     }
 
     /// An erasure comes after what it lists, so this can be judged only at the end.
@@ -164,6 +200,9 @@ impl ProvedRecords {
                 return Err(Error::failed(problem));
             }
         }
+        for record in self.openings.iter_mut().chain(&mut self.baselines) {
+            drop_if_erased(record, self.chain.authority())?;
+        }
         Ok(())
     }
 }
@@ -173,9 +212,11 @@ impl Bundle {
     /// first have shown that the signer is trusted.
     pub(super) fn assemble(members: Box<dyn Members>, mut proved: ProvedRecords, predicate: Predicate) -> Result<Self> {
         let not_one = || Error::failed("the bundle does not hold its one baseline");
-        let [frozen] = &proved.baselines[..] else { return Err(not_one()) };
-        let baseline: Baseline = frozen.json()?;
-        let frozen = frozen.entry.clone();
+        let [mut stored] = StoredBaseline::all_among(&proved.baselines)?.try_into().map_err(|_| not_one())?;
+        let mut opened: BTreeMap<_, _> =
+            Opening::all_among(&proved.openings)?.into_iter().map(|own| (own.id, own)).collect();
+        stored.name_runs(|id| Some(opened.get(&id)?.header.name.clone()));
+        let StoredBaseline { baseline, entry: frozen, .. } = stored;
         if baseline.name != predicate.baseline {
             return Err(not_one());
         }
@@ -187,10 +228,10 @@ impl Bundle {
         let mut openings = Vec::new();
         for run in &baseline.runs {
             // A run that is closed has been opened, and has a signer.
-            let opening = &proved.openings[&run.id];
+            let opening = opened.remove(&run.id).ok_or_else(not_one)?;
             let provenance =
                 Provenance::new(run.id, &opening.entry, &proved.signers[&run.id], proved.chain.authority())?;
-            openings.push((opening.json()?, opening.entry.clone(), provenance));
+            openings.push((opening, provenance));
         }
         // An earlier time-stamp would seem to date the baseline, and does not.
         proved.anchors.retain(|(size, _)| *size > frozen.index);
@@ -218,12 +259,13 @@ impl Bundle {
 
     /// In the baseline's order.
     pub(crate) fn runs(self: &Arc<Self>) -> impl Iterator<Item = BundledRun> {
-        self.openings.iter().cloned().map(|(opening, entry, provenance)| BundledRun {
+        self.openings.iter().cloned().map(|(opening, provenance)| BundledRun {
             bundle: self.clone(),
             id: provenance.id,
-            opening,
-            entry,
+            opening: opening.header,
+            entry: opening.entry,
             provenance,
+            from_ledger: FromLedger::default(),
         })
     }
 }
@@ -236,7 +278,8 @@ impl Source for BundledRun {
     fn stream(&self, detail: Detail, sink: &mut Sink) -> Result<()> {
         let bundle = &*self.bundle;
         let changed = || Error::failed("the bundle changed while it was being read");
-        let mut decoder = RecordDecoder::new(bundle.authority(), detail);
+        let mut decoder = RecordDecoder::new(bundle.authority(), detail, self.from_ledger.own_key);
+        let mut shared = HashMap::new();
         let mut expected = bundle.proved.excerpts.iter();
         bundle.members.read(RECORDS, &mut |records| {
             each_excerpt(records, |excerpt| {
@@ -246,15 +289,28 @@ impl Source for BundledRun {
                 let (_, mut records) = Excerpt::prove(excerpt, &bundle.proved.checkpoint)?;
                 records.retain(|record| record.entry.run == Some(self.id));
                 for record in &mut records {
-                    if bundle.authority().excuse_for(&record.entry)?.is_some() {
-                        record.body = Err(Absence::Erased);
+                    if let Some(own) = self.from_ledger.records.iter().find(|own| own.leaf == record.leaf) {
+                        record.body = record.body.clone().or_else(|why| own.body.clone().map_err(|_| why));
+                    }
+                    drop_if_erased(record, bundle.authority())?;
+                    if record.entry.kind == Kind::SHARED {
+                        shared.insert(record.entry.commitment, SharedText::of(record)?);
                     }
                 }
+                link(&mut records, |commitment| Ok(shared.get(commitment).cloned()))?;
                 sink(decoder.items(&records)?)
             })
         })?;
         if expected.next().is_some() { Err(changed()) } else { Ok(()) }
     }
+}
+
+/// A body that an erasure lists must not be used, even if it is there.
+fn drop_if_erased(record: &mut Record, authority: &Authority) -> Result<()> {
+    if authority.excuse_for(&record.entry)?.is_some() {
+        record.body = Err(Absence::Erased);
+    }
+    Ok(())
 }
 
 /// `records` is a sequence of excerpts, each after its length in four bytes.

@@ -110,6 +110,8 @@ pub enum WarningCode {
     RetentionUnknown,
     /// An erasure was cut short.
     ErasureUnfinished,
+    /// An erasure of some text left records that hold it, or that could not be searched.
+    ErasureIncomplete,
     /// Part of a commit follows the last whole one.
     TornTail,
     /// A pack's page is not the one that this version draws from its statement.

@@ -68,7 +68,7 @@ impl Excerpt {
                 )));
             }
             frontier.push(leaf);
-            records.push(Record { entry, leaf, body: body.map(ByteBuf::into_vec).ok_or(Absence::Withheld) });
+            records.push(Record::new(entry, leaf, body.map(ByteBuf::into_vec).ok_or(Absence::Withheld)));
         }
         let (path, _) = excerpt.consistency.as_chunks();
         if (frontier.size(), &frontier.root()) != checkpoint.tree() {

@@ -1,6 +1,6 @@
 //! What a record decided or changed, in a few words. It never holds a prompt, an output, a note or a case's id.
 
-use super::Record;
+use super::{ReceiptCounts, Record};
 use crate::audit::{Outcome, Verdict};
 use crate::error::Result;
 use crate::evidence::{Absence, AuditLabel, Baseline, Disposition, Event, RunHeader, RunOrigin};
@@ -71,6 +71,13 @@ pub enum RecordOutcome {
         /// False when only scores were released.
         content: bool,
     },
+    /// An owner released the digests of a baseline's text, without the text.
+    ReleasedDigests {
+        /// The index of the baseline's record.
+        baseline: u64,
+    },
+    /// An owner let a replay or a regrade be protected less than the run that it repeats.
+    ReleasedRun,
     /// A key was admitted.
     Admitted {
         /// Its holder.
@@ -101,6 +108,8 @@ pub enum RecordOutcome {
         /// Their bodies have been overwritten.
         finished: bool,
     },
+    /// An owner searched the ledger for some text, and erased what mentioned it.
+    Receipt(ReceiptCounts),
     /// An erasure was carried out.
     ErasureFinished {
         /// The index of the erasure's record.
@@ -154,7 +163,8 @@ impl RecordOutcome {
             [Kind::RUN, Kind::CLOSE, Kind::GRADE, Kind::LABEL, Kind::DECISION, Kind::DIAGNOSIS, Kind::BASELINE];
         const OF_THE_LEDGER: [Kind; 7] =
             [Kind::ADMIT, Kind::REVOKE, Kind::HOLD, Kind::ERASURE, Kind::ERASED, Kind::RELEASE, Kind::ACCEPT];
-        OF_RUNS.contains(&kind) || OF_THE_LEDGER.contains(&kind)
+        const OF_OWNERS: [Kind; 3] = [Kind::RELEASE_DIGESTS, Kind::RELEASE_RUN, Kind::RECEIPT];
+        OF_RUNS.contains(&kind) || OF_OWNERS.contains(&kind) || OF_THE_LEDGER.contains(&kind)
     }
 
     /// None for a record that decides nothing, such as a response.
@@ -195,6 +205,11 @@ impl RecordOutcome {
                 let name = around.baselines.get(&baseline).map(|frozen| frozen.name.clone());
                 Self::Released { baseline, name, content }
             }
+            Kind::RELEASE_DIGESTS => {
+                Self::ReleasedDigests { baseline: record.control::<control::ReleaseDigests>()?.baseline }
+            }
+            Kind::RELEASE_RUN => Self::ReleasedRun,
+            Kind::RECEIPT => Self::Receipt(record.json()?),
             Kind::ADMIT => {
                 let control::Admit { name, role, key } = record.control()?;
                 Self::Admitted { name, role, key }
@@ -259,6 +274,17 @@ impl fmt::Display for RecordOutcome {
                     Some(name) => write!(f, "released the {what} of {name}"),
                     None => write!(f, "released the {what} of the baseline in record {baseline}"),
                 }
+            }
+            Self::ReleasedDigests { baseline } => {
+                write!(f, "released the digests of the baseline in record {baseline}")
+            }
+            Self::ReleasedRun => f.write_str("released it from its parent's policy"),
+            Self::Receipt(ReceiptCounts { records, runs, remaining, unread }) => {
+                write!(f, "receipt for a search that erased {} in {}", count(*records, "record"), count(*runs, "run"))?;
+                if *remaining > 0 || *unread > 0 {
+                    write!(f, "; {remaining} stayed, and {unread} could not be read")?;
+                }
+                Ok(())
             }
             Self::Admitted { name, role, .. } => write!(f, "admitted {name} as {}", role.name()),
             Self::Revoked { name, role, .. } => write!(f, "revoked {name} as {}", role.name()),

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 pub const SECTIONS: [(&str, &[Kind]); 7] = [
     ("Gate decisions", &[Kind::DECISION]),
     ("Baselines", &[Kind::BASELINE]),
-    ("Releases", &[Kind::RELEASE]),
-    ("Erasures", &[Kind::ERASURE]),
+    ("Releases", &[Kind::RELEASE, Kind::RELEASE_DIGESTS, Kind::RELEASE_RUN]),
+    ("Erasures", &[Kind::ERASURE, Kind::RECEIPT]),
     ("Holds placed and lifted", &[Kind::HOLD]),
     ("Key changes", &[Kind::ADMIT, Kind::REVOKE]),
     ("Restored copies adopted", &[Kind::ACCEPT]),

@@ -2,10 +2,10 @@
 
 use super::chain::Chain;
 use super::claims::{Checklist, Subject};
+use super::record::{content_as_json, content_of_file};
 use super::{ClaimCode, Trust, Verification};
 use crate::error::{Error, Result};
-use crate::proof::merkle::sha256;
-use crate::proof::{PublicKey, Receipt};
+use crate::proof::{Note, PublicKey, Receipt};
 use crate::words::time;
 
 /// What a ledger at hand, of the proof's own origin, can say of it.
@@ -38,7 +38,7 @@ pub fn check_proof<'a>(
         checklist.found.origin = Some(receipt.checkpoint.origin.clone());
         checklist.found.records = 1;
         let vouched = note_witness(&receipt, ask(&receipt)?, &mut checklist)?;
-        let signer = vouched.map_or_else(|| trusted_signer(&receipt, trust), Ok);
+        let signer = vouched.map_or_else(|| trusted_signer(&receipt.checkpoint.note, "proof", trust), Ok);
         if let Some(signer) = checklist.attempt(ClaimCode::Signer, signer)? {
             note_record(&receipt, &signer, &mut checklist);
             let outcome = note_body(&receipt, body, &mut checklist);
@@ -84,9 +84,8 @@ fn note_witness(receipt: &Receipt, witness: Witness, checklist: &mut Checklist) 
     Ok(None)
 }
 
-/// A key is the same under any name, so each trusted key is tried under each name on the proof.
-fn trusted_signer(receipt: &Receipt, trust: &Trust) -> Result<PublicKey> {
-    let note = &receipt.checkpoint.note;
+/// A key is the same under any name, so each trusted key is tried under each name on the note.
+pub(super) fn trusted_signer(note: &Note, what: &str, trust: &Trust) -> Result<PublicKey> {
     let names: Vec<_> = note.signer_names().collect();
     for key in trust.keys() {
         for name in &names {
@@ -96,7 +95,7 @@ fn trusted_signer(receipt: &Receipt, trust: &Trust) -> Result<PublicKey> {
             }
         }
     }
-    Err(Error::unestablished(format!("the proof is signed as {}, by no key that you trust", names.join(", ")))
+    Err(Error::unestablished(format!("the {what} is signed as {}, by no key that you trust", names.join(", ")))
         .hint("pass the author's public key with --trust"))
 }
 
@@ -120,10 +119,7 @@ fn note_body(receipt: &Receipt, body: Option<&[u8]>, checklist: &mut Checklist) 
         checklist.limit(ClaimCode::Content, "what the record says: that takes its body, from `evl prove --body`");
         return Ok(());
     };
-    if sha256(body) != receipt.entry.commitment {
-        return Err(Error::failed("the body is not the one that the record commits to"));
-    }
-    let content = super::record::content_as_json(&receipt.entry, body)?;
+    let content = content_as_json(&receipt.entry, &content_of_file(&receipt.entry, body)?)?;
     checklist.holds(ClaimCode::Content, format!("the record says: {content}"));
     Ok(())
 }

@@ -164,7 +164,7 @@ fn note_findings(run: &Run, check: &Check, frozen: &FrozenRun, is_scores_only: b
             checklist.warn(WarningCode::FrozenWithFault, format!("when {name} was frozen, its check found: {failure}"));
         }
     }
-    if frozen.identity != check.identity && check.cases.erased == 0 {
+    if frozen.identity.is_some() && frozen.identity != check.identity && check.cases.erased == 0 {
         let message = format!("{name} was frozen under another identity than these records give");
         checklist.warn(WarningCode::IdentityDiffers, message);
     }

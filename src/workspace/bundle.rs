@@ -14,8 +14,11 @@ use std::path::Path;
 pub struct BundleOptions {
     /// As an owner, sign a decision to publish what the runs' policies withhold.
     pub release: bool,
-    /// Scores, labels and identity only. Prompts, responses and notes just prove their place.
+    /// Scores and labels only. Prompts, responses and notes just prove their place.
     pub scores_only: bool,
+    /// With `scores_only`: as an owner, publish the digests of the withheld text. A stranger can then compare a run
+    /// with the baseline, and can also test a guess at that text.
+    pub comparable: bool,
     /// Draws the report's sample cases.
     pub seed: Option<u64>,
 }
@@ -38,7 +41,8 @@ impl Workspace {
     pub fn bundle(&self, baseline: &str, path: &Path, options: &BundleOptions) -> Result<Bundled> {
         let session = self.session();
         let ledger = session.trusted_ledger()?;
-        let disclosure = Disclosure { release: options.release, scores_only: options.scores_only };
+        let disclosure =
+            Disclosure { release: options.release, scores_only: options.scores_only, comparable: options.comparable };
         let request = BundleRequest { baseline, disclosure, seed: options.seed, path };
         crate::progress::while_reading("bundling", None, || write_bundle(&ledger, &request, || session.writer()))
     }

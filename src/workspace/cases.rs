@@ -38,7 +38,7 @@ pub(super) fn read_subjects(
     detail: Detail,
     mut visit: impl FnMut(&[Record], Vec<Item>) -> Result<()>,
 ) -> Result<()> {
-    let mut decoder = RecordDecoder::new(stored.ledger.authority(), detail);
+    let mut decoder = stored.decoder(detail);
     let is_wanted = |entry: &Entry| {
         RecordDecoder::needs(entry.kind, detail) && entry.subject.is_some_and(|subject| subjects.contains(&subject))
     };

@@ -1,12 +1,12 @@
 //! Says why two runs differ, and keeps the answer in the ledger if asked.
 
+use super::diagnosis_record::append_diagnosis;
 use super::resolve::{self, Place, Resolved};
 use super::{Session, Workspace};
 use crate::audit::{self, DiagnoseOptions, Diagnosis, Verdict};
 use crate::error::Result;
 use crate::evidence::{Disposition, KeepText, Layer, Run};
 use crate::ledger::{AppendSummary, PolicyChoice};
-use crate::proof::{Kind, RunId};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -89,14 +89,6 @@ pub struct RecordedDiagnosis {
     pub record: u64,
 }
 
-/// The body of a diagnosis record.
-#[derive(Serialize)]
-pub(super) struct DiagnosisRecord {
-    pub runs: [RunId; 2],
-    /// It must be [`Diagnosis::without_text`].
-    pub diagnosis: Diagnosis,
-}
-
 impl Workspace {
     /// Says why run `b` differs from run `a`, layer by layer.
     pub fn diagnose(&self, a: &str, b: &str, options: &DiagnoseRunsOptions) -> Result<Diagnosed> {
@@ -119,7 +111,8 @@ impl Workspace {
         };
         let mut diagnosis = audit::diagnose(&runs[0], &runs[1], &asked);
         let baseline = standing(&session, &resolved, &diagnosis)?;
-        let same_identity = if diagnosis.noise.is_none() { same_identity(&resolved, &runs)? } else { Vec::new() };
+        let same_identity =
+            if diagnosis.noise.is_none() { same_identity(&session, &resolved, &runs)? } else { Vec::new() };
         let recorded = match &options.record {
             Some(policy) => Some(record(&session, policy, &resolved, &diagnosis)?),
             None => None,
@@ -146,15 +139,13 @@ fn standing(session: &Session, resolved: &[Resolved; 2], diagnosis: &Diagnosis) 
     Ok(None)
 }
 
-fn same_identity(resolved: &[Resolved; 2], runs: &[Run; 2]) -> Result<Vec<String>> {
+fn same_identity(session: &Session, resolved: &[Resolved; 2], runs: &[Run; 2]) -> Result<Vec<String>> {
     let Some(stored) = resolved.iter().find_map(Resolved::stored) else { return Ok(Vec::new()) };
-    let identities = runs.iter().map(|run| run.identity().evaluation);
-    let others = stored.ledger.other_attempts(identities, &[resolved[0].id()?, resolved[1].id()?])?;
+    let own: Vec<_> = [resolved[0].id(session)?, resolved[1].id(session)?].into_iter().flatten().collect();
+    let others = stored.ledger.other_attempts(runs, &own)?;
     let mut names = Vec::new();
-    for id in others.into_iter().take(REPEATS_MAX) {
-        if let Some(run) = stored.ledger.run(id)? {
-            names.push(run.opening.name);
-        }
+    for other in others.into_iter().filter(|other| other.is_certain).take(REPEATS_MAX) {
+        names.push(stored.ledger.existing_run(other.id)?.opening.name);
     }
     Ok(names)
 }
@@ -168,21 +159,16 @@ fn record(
     session.appending(policy.clone(), |appender| {
         let mut imported = Vec::new();
         let mut ids = Vec::new();
-        let mut names = Vec::new();
         for run in resolved {
             if let Place::Files(log) = &run.place {
                 let summary = resolve::import_files(appender, log, None)?;
                 ids.push(summary.id);
-                names.push(summary.name.clone());
                 imported.push(summary);
             } else {
-                ids.push(run.id()?);
-                names.push(run.source().name().into());
+                ids.extend(run.id(session)?);
             }
         }
-        let body =
-            DiagnosisRecord { runs: [ids[0], ids[1]], diagnosis: diagnosis.without_text([&names[0], &names[1]]) };
-        let record = appender.writer()?.append_annotation(Kind::DIAGNOSIS, &body.runs, None, &body)?;
+        let record = append_diagnosis(appender.writer()?, [ids[0], ids[1]], diagnosis)?;
         Ok(RecordedDiagnosis { runs: imported, record })
     })
 }

@@ -65,7 +65,7 @@ impl Workspace {
             for item in items {
                 match item.event {
                     Event::Absent { .. } => absent += 1,
-                    Event::Raw(_) | Event::Profile(_) | Event::Sources(_) => {}
+                    Event::Raw(_) | Event::Profile(_) | Event::Keyed(_) | Event::Sources(_) => {}
                     _ => each(&named_line(item, source.name())?)?,
                 }
             }

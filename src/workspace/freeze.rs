@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 use crate::evidence::{Baseline, FrozenRun};
 use crate::evidence::{Disposition, KeepText};
 use crate::ledger::{PolicyChoice, TrustedLedger};
-use crate::privacy::scrub_str;
 use crate::proof::Kind;
 use crate::proof::RunId;
 use schemars::JsonSchema;
@@ -52,9 +51,7 @@ impl Workspace {
         if runs.is_empty() {
             return Err(Error::input("a baseline needs at least one run"));
         }
-        if session.ledger_if_any()?.is_some() {
-            session.trusted_ledger()?;
-        }
+        session.trusted_ledger_if_any()?;
         let mut ids = Vec::new();
         for run in runs {
             let id = session.ensure_kept(&session.resolve(run.as_ref())?, Kind::BASELINE)?;
@@ -67,24 +64,29 @@ impl Workspace {
         session.appending(PolicyChoice::default(), |appender| {
             let writer = appender.writer()?;
             writer.require_role_for(Kind::BASELINE)?;
-            let baseline = Baseline {
+            let mut baseline = Baseline {
                 name: name.into(),
                 runs: ids.iter().map(|id| frozen_run(&ledger, *id, options)).collect::<Result<_>>()?,
                 disposition: options.disposition,
-                caveats: options.caveats.iter().map(|text| scrub_str(text)).collect(),
-                question: options.question.as_deref().map(scrub_str),
-                decision: options.decision.as_deref().map(scrub_str),
+                caveats: options.caveats.clone(),
+                question: options.question.clone(),
+                decision: options.decision.clone(),
                 supersedes: options.supersedes.clone(),
             };
-            Ok(Frozen { record: writer.freeze(&baseline)?, baseline })
+            Ok(Frozen { record: writer.freeze(&mut baseline)?, baseline })
         })
     }
 }
 
 fn frozen_run(ledger: &TrustedLedger, id: RunId, options: &FreezeOptions) -> Result<FrozenRun> {
     let stored = ledger.run(id)?.ok_or_else(|| Error::input("only a run in this ledger can be frozen"))?;
-    let run = crate::grade::load(&stored, KeepText::Nothing)?;
-    let check = audit::vet_baseline(&run, options.disposition, &options.caveats)?;
+    let mut run = crate::grade::load(&stored, KeepText::Nothing)?;
+    let mut check = audit::vet_baseline(&run, options.disposition, &options.caveats)?;
+    // A baseline's words go with the scores, so they must not quote what the harness or a server said.
+    if !check.findings.is_empty() {
+        run.forget_words();
+        check = audit::check(&run);
+    }
     let mut failures: Vec<_> = check.findings.iter().map(Finding::as_frozen).collect();
     for warning in &check.suspicions {
         if matches!(warning.code, Code::GradesEdited | Code::UnevenWeights) {

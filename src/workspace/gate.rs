@@ -14,7 +14,7 @@ use crate::evidence::{KeepText, Layer, Run};
 use crate::ledger::Doubt;
 use crate::ledger::{PolicyChoice, TrustedLedger};
 use crate::proof::{Kind, RunId};
-use records::{DecisionRecord, RulesRecord};
+use records::{DecisionRecord, DecisionRemarks, RulesRecord};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -39,7 +39,7 @@ pub struct Gated {
     pub decision: Decision,
     /// The rules in force.
     pub rules: Rules,
-    /// The run that it was compared against.
+    /// The run that it was compared against. Null for files that are not in the ledger.
     pub baseline_id: Option<RunId>,
     /// What the ledger says of these rules and of this run.
     #[serde(flatten)]
@@ -72,11 +72,17 @@ impl Workspace {
     pub fn register_rules(&self, options: &GateOptions) -> Result<u64> {
         let session = self.session();
         let body = RulesRecord(options.rules_in_force()?);
-        if session.ledger_if_any()?.is_some() {
-            session.trusted_ledger()?;
+        // Rules that name a baseline are kept as its runs are.
+        let mut runs = Vec::new();
+        if let Some(ledger) = session.trusted_ledger_if_any()?
+            && let Some(name) = body.0.baseline.as_ref().and_then(|rule| rule.run.as_deref())
+        {
+            let (name, _) = resolve::split_selector(name);
+            runs.extend(ledger.baseline(name)?.iter().flat_map(|stored| &stored.baseline.runs).map(|run| run.id));
+            runs.extend(ledger.find_run(name)?.map(|run| run.id));
         }
         session.appending(PolicyChoice::default(), |appender| {
-            appender.writer()?.append_annotation(Kind::RULES, &[], Some(body.subject()), &body)
+            appender.writer()?.append_rules(&runs, body.subject(), &body)
         })
     }
 
@@ -96,7 +102,8 @@ impl Workspace {
         let mut gated = Gated {
             decision,
             rules,
-            baseline_id: baseline.as_ref().map(Resolved::id).transpose()?,
+            // Files are judged on their own, whatever is wrong with the ledger.
+            baseline_id: baseline.as_ref().and_then(|baseline| baseline.id(&session).ok()?),
             history: GateHistory::default(),
             ledger_doubts: Vec::new(),
             record: None,
@@ -112,7 +119,7 @@ impl Workspace {
         }
         match session.standing()? {
             Ok(ledger) => {
-                gated.history = GateHistory::read(&ledger, &resolved, &run, &gated)?;
+                gated.history = GateHistory::read(&session, &ledger, &resolved, &run, &gated)?;
                 append(&session, &ledger, &resolved, &mut gated)?;
             }
             Err(doubts) => {
@@ -149,8 +156,8 @@ fn decide(
 }
 
 fn add_history_of_files(session: &Session, resolved: &Resolved, run: &Run, gated: &mut Gated) -> Result<()> {
-    if session.ledger_if_any()?.is_some() {
-        gated.history = GateHistory::read(&session.trusted_ledger()?, resolved, run, gated)?;
+    if let Some(ledger) = session.trusted_ledger_if_any()? {
+        gated.history = GateHistory::read(session, &ledger, resolved, run, gated)?;
     }
     Ok(())
 }
@@ -161,9 +168,11 @@ fn append(session: &Session, ledger: &TrustedLedger, resolved: &Resolved, gated:
     let Some(run) = ledger.run(named.id)? else { return Ok(()) };
     let subject = RulesRecord(gated.rules.clone()).subject();
     let body = DecisionRecord::of(gated);
+    let remarks = DecisionRemarks::of(gated);
+    let runs: Vec<_> = gated.baseline_id.into_iter().chain([run.id]).collect();
     let appended = session
         .writer()
-        .and_then(|mut writer| writer.append_annotation(Kind::DECISION, &[run.id], Some(subject), &body));
+        .and_then(|mut writer| writer.append_annotation(Kind::DECISION, &runs, Some(subject), &body, &remarks));
     match appended {
         Ok(record) => gated.record = Some(record),
         // The outcome stands for someone who may only read the ledger.

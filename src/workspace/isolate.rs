@@ -5,8 +5,8 @@ use super::resolve::{self, Resolved};
 use super::{Cost, DryRunOr, SendNotice, SendOptions, Workspace};
 use crate::audit::{self, DiagnoseOptions, Verdict};
 use crate::error::{Error, Result};
-use crate::evidence::{KeepText, Layer, Run};
-use crate::ledger::{Ledger, PolicyChoice};
+use crate::evidence::{KeepText, Layer, Run, RunHeader, RunOrigin};
+use crate::ledger::PolicyChoice;
 use crate::progress;
 use crate::proof::{Kind, RunId};
 use crate::replay::{Contender, Isolator, RequestPlan};
@@ -23,7 +23,7 @@ pub struct IsolateOptions {
     pub to_b: Option<String>,
     /// How to reach the models.
     pub sending: SendOptions,
-    /// How the runs in between are kept. The default is as both runs are, and is refused if they differ.
+    /// How the runs in between are kept. The default is the policy of the two that protects all that the other does.
     pub policy: PolicyChoice,
 }
 
@@ -43,7 +43,6 @@ struct StoredIsolation<'a> {
     shares: Vec<StoredEffect<'a>>,
     interaction: StoredEffect<'a>,
     remainder: StoredEffect<'a>,
-    runs: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -92,18 +91,18 @@ impl Workspace {
         }
 
         let cost = Cost::announce(&isolator.a.plan, runs_needed, &mut notify);
-        let runs = [isolator.a.id, isolator.b.id];
         session.appending(options.policy.clone(), |appender| {
-            Parent::keep(appender, &resolved_b)?;
+            let of_b = Parent::keep(appender, &resolved_b)?;
             let parent = Parent::keep(appender, &resolved_a)?;
-            if options.policy.policy.is_none() {
-                require_one_policy(appender.writer()?.ledger(), runs)?;
-            }
+            let runs = [parent.id, of_b.id];
             // The replay of a replay is still called after the first run.
             let name = parent.short_name.trim_end_matches("-replayed");
-            let isolation = progress::while_counting("asking", cost.calls, || isolator.isolate_live(appender, name))?;
+            let header =
+                RunHeader { parents: runs.into(), ..RunHeader::new(name, RunOrigin::Replayed, &parent.format) };
+            let isolation =
+                progress::while_counting("asking", cost.calls, || isolator.isolate_live(appender, &header))?;
             let record = IsolationRecord { runs, isolation: StoredIsolation::of(&isolation) };
-            appender.writer()?.append_annotation(Kind::DIAGNOSIS, &runs, None, &record)?;
+            appender.writer()?.append_annotation(Kind::DIAGNOSIS, &runs, None, &record, &isolation.runs)?;
             Ok(DryRunOr::Done(isolation))
         })
     }
@@ -118,25 +117,9 @@ fn contender<'a>(
     Ok(Contender {
         run,
         source: resolved.source(),
-        id: resolved.id()?,
         plan: RequestPlan::of(run, resolved.source())?,
         destination: url.map(|url| sending.destination(url)).transpose()?,
     })
-}
-
-/// The runs in between mix the text of both runs, and would otherwise be kept as only A is.
-fn require_one_policy(ledger: &Ledger, [a, b]: [RunId; 2]) -> Result<()> {
-    match (policy_name(ledger, a)?, policy_name(ledger, b)?) {
-        (Some(a), Some(b)) if a != b => Err(Error::input(format!("A is kept under the policy {a}, and B under {b}"))
-            .hint("choose one for the runs in between with --policy")),
-        _ => Ok(()),
-    }
-}
-
-/// None for a run that is only in a bundle.
-fn policy_name(ledger: &Ledger, id: RunId) -> Result<Option<String>> {
-    let Some(run) = ledger.run(id)? else { return Ok(None) };
-    Ok(Some(ledger.policy(run.policy_index()?)?.name))
 }
 
 impl<'a> StoredIsolation<'a> {
@@ -149,7 +132,6 @@ impl<'a> StoredIsolation<'a> {
             shares: isolation.shares.iter().map(StoredEffect::of).collect(),
             interaction: StoredEffect::of(&isolation.interaction),
             remainder: StoredEffect::of(&isolation.remainder),
-            runs: &isolation.runs,
         }
     }
 }

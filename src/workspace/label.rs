@@ -3,7 +3,7 @@
 use super::Workspace;
 use super::cases::{Origin, Texts};
 use crate::audit::has_failed;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::evidence::{AuditLabel, Case, CaseRef, CaseText, Event, Item, KeepText, Label, Metric, Run, Trial};
 use crate::import::read_labels;
 use crate::ledger::{Appender, PolicyChoice, StoredRun};
@@ -127,7 +127,7 @@ impl Workspace {
         mut ask: impl FnMut(&FailedCase, usize, usize) -> std::io::Result<LabelAnswer>,
     ) -> Result<Labelled> {
         self.labelling(run, |labeller, run| {
-            let failures = unlabelled_failures(run, stored_run(labeller.appender, labeller.run)?)?;
+            let failures = unlabelled_failures(run, labeller.appender.writer()?.ledger().existing_run(labeller.run)?)?;
             for (place, failure) in failures.iter().enumerate() {
                 match ask(failure, place + 1, failures.len())? {
                     LabelAnswer::Label { label, note } => {
@@ -155,18 +155,12 @@ impl Workspace {
             let writer = appender.writer()?;
             writer.require_role_for(Kind::LABEL)?;
             let name = writer.member()?.name.clone();
-            let run = Run::read(&stored_run(appender, id)?, KeepText::Nothing)?;
+            let run = Run::read(&writer.ledger().existing_run(id)?, KeepText::Nothing)?;
             let mut labeller = Labeller { appender, run: id, name, labelled: Labelled::default() };
             work(&mut labeller, &run)?;
             Ok(labeller.labelled)
         })
     }
-}
-
-/// The run as the writer sees it, which may have just imported it.
-fn stored_run(appender: &mut Appender, id: RunId) -> Result<StoredRun<'_>> {
-    let run = appender.writer()?.ledger().run(id)?;
-    run.ok_or_else(|| Error::input(format!("run {} is not in the ledger", id.short())))
 }
 
 struct Labeller<'a> {

@@ -120,7 +120,10 @@ impl Workspace {
         )?;
         let entry = logged.ok_or_else(|| Error::failed(format!("{record} is not in its commit")))?;
         Ok(match &record.body {
-            Ok(body) => ShownRecord { entry, absent: None, content: Some(content_as_json(&record.entry, body)?) },
+            Ok(_) => {
+                let content = content_as_json(&record.entry, &record.content()?.unwrap_or_default())?;
+                ShownRecord { entry, absent: None, content: Some(content) }
+            }
             Err(why) => ShownRecord { entry, absent: Some(*why), content: None },
         })
     }

@@ -37,7 +37,8 @@ impl Workspace {
 
     /// The policy as a write would apply it, with its recipients filled in, or why the write would be refused.
     pub fn check_policy(&self, policy: &str, options: &CheckPolicyOptions) -> Result<Policy> {
-        let choice = PolicyChoice { policy: Some(load_policy(policy)?), recipients: options.recipients.clone() };
+        let choice =
+            PolicyChoice { policy: Some(load_policy(policy)?), recipients: options.recipients.clone(), release: false };
         choice.resolve(&self.home)
     }
 }

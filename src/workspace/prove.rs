@@ -63,8 +63,9 @@ impl Workspace {
         let receipt = Receipt::new(&ledger.commit_holding(index)?, index)?;
         if let Some(path) = body {
             let absent = |why: crate::evidence::Absence| format!("the body of record {index} is {}", why.name());
-            let body = ledger.record(index)?.body.map_err(|why| Error::unestablished(absent(why)))?;
-            OutputFile::write(path, Readers::Owner, body)?;
+            let record = ledger.record(index)?;
+            record.body.as_ref().map_err(|why| Error::unestablished(absent(*why)))?;
+            OutputFile::write(path, Readers::Owner, record.body_with_bases()?)?;
         }
         let author = ledger.authority().member(receipt.entry.author)?.key.to_string();
         Ok(Proof { index, author, proof: receipt.to_string() })

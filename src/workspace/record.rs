@@ -3,8 +3,7 @@
 use super::Workspace;
 use crate::error::Result;
 use crate::evidence::{RunHeader, RunOrigin};
-use crate::ledger::{AppendSummary, Naming, PolicyChoice};
-use crate::proof::RunId;
+use crate::ledger::{AppendSummary, Naming, NewRun, PolicyChoice};
 use crate::replay::{Harness, Recording};
 use crate::wire::{Listener, Upstream, Variables};
 use schemars::JsonSchema;
@@ -82,7 +81,7 @@ impl Workspace {
         harness.require_program()?;
         session.appending(options.policy.clone(), |appender| {
             let header = RunHeader::new(options.name.as_deref().unwrap_or("recorded"), RunOrigin::Recorded, "wire");
-            let name = appender.begin(RunId(rand::random()), header, Naming::of(&options.name))?;
+            let name = appender.begin(&NewRun { header, naming: Naming::of(&options.name), input: None }, None)?.name;
             // A new ledger is told of here and not at the end, because from here on the terminal is the harness's.
             let writer = appender.writer()?;
             session.announce(writer);

@@ -7,8 +7,7 @@ use crate::error::{Error, Result};
 use crate::evidence::{Absence, KeepText, Layer, Run, RunOrigin};
 use crate::grade::GraderKind;
 use crate::grade::{Grader, GraderSet, Regrade};
-use crate::ledger::{Naming, PolicyChoice};
-use crate::proof::RunId;
+use crate::ledger::{Naming, NewRun, PolicyChoice};
 use crate::replay::Regraded;
 use crate::words::quoted;
 
@@ -97,9 +96,9 @@ impl Workspace {
 
         session.appending(options.policy.clone(), |appender| {
             let parent = Parent::keep(appender, &resolved)?;
-            let header = parent.child(RunOrigin::Regraded, options.name.as_deref(), &old.manifest.format);
-            let id = RunId(rand::random());
-            appender.import_run(&regraded, id, header, Naming::of(&options.name))?;
+            let header = parent.child(RunOrigin::Regraded, options.name.as_deref());
+            let id =
+                appender.import_run(&regraded, NewRun { header, naming: Naming::of(&options.name), input: None })?.id;
             // The ledger has just checked these grades, and the run holds what it found.
             let new = self.read_new_run(appender, id, |source| Run::read(source, KeepText::Examples))?;
             let mut diagnosis = diagnose_child(appender, &old, &new, [parent.id, id])?;

@@ -82,7 +82,7 @@ impl Workspace {
 
         session.appending(options.policy.clone(), |appender| {
             let parent = Parent::keep(appender, &resolved)?;
-            let header = parent.child(RunOrigin::Replayed, options.name.as_deref(), &plan.manifest.format);
+            let header = parent.child(RunOrigin::Replayed, options.name.as_deref());
             let naming = Naming::of(&options.name);
             let made =
                 execute(appender, Execution { plan: &plan, destination: &destination, header, naming }, &mut notify)?;

@@ -1,14 +1,14 @@
 //! A run that repeats another: how it is linked to its parent, read back, and compared with it.
 
 use super::Workspace;
-use super::diagnose::DiagnosisRecord;
+use super::diagnosis_record::append_diagnosis;
 use super::resolve::{self, Place, Resolved};
 use crate::audit::{self, DiagnoseOptions, Diagnosis};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::evidence::{Detail, Digest, KeepText, Run, RunHeader, RunOrigin, Sink, Source};
 use crate::grade;
-use crate::ledger::{Appender, Ledger, StoredRun};
-use crate::proof::{Kind, RunId};
+use crate::ledger::{Appender, Ledger};
+use crate::proof::RunId;
 use std::sync::Arc;
 
 /// The longest part of a parent's name that goes into its child's.
@@ -19,6 +19,8 @@ pub(super) struct Parent {
     pub id: RunId,
     /// What its children's names begin with.
     pub short_name: String,
+    /// As its opening has it. A manifest's own word for it is the user's text, which no opening may hold.
+    pub format: String,
     /// The bundle that it was read from.
     bundle: Option<Digest>,
 }
@@ -33,22 +35,24 @@ struct Reopened {
 impl Parent {
     /// Files are imported first, so that the link leads somewhere.
     pub fn keep(appender: &mut Appender, resolved: &Resolved) -> Result<Self> {
-        let (id, mut short_name) = match &resolved.place {
-            Place::Files(log) => resolve::import_files(appender, log, None).map(|kept| (kept.id, kept.name))?,
-            Place::Ledger(_) | Place::Bundle(_) => (resolved.id()?, resolved.source().name().to_owned()),
+        let (id, mut short_name, format) = match &resolved.place {
+            Place::Files(log) => {
+                resolve::import_files(appender, log, None).map(|kept| (kept.id, kept.name, kept.format))?
+            }
+            Place::Ledger(run) => (run.stored().id, run.name().to_owned(), run.stored().opening.format),
+            Place::Bundle(run) => (run.id, run.name().to_owned(), run.opening.format.clone()),
         };
         short_name.truncate(short_name.floor_char_boundary(NAME_BYTES_MAX));
-        Ok(Self { id, short_name, bundle: resolved.bundle_digest()? })
+        Ok(Self { id, short_name, format, bundle: resolved.bundle_digest()? })
     }
 
     /// The header of a run that repeats this one. Without a `name`, it is called after its parent and its origin.
-    pub fn child(&self, origin: RunOrigin, name: Option<&str>, format: &str) -> RunHeader {
+    pub fn child(&self, origin: RunOrigin, name: Option<&str>) -> RunHeader {
         let default_name = format!("{}-{}", self.short_name, origin.name());
-        let format = if format.is_empty() { "events" } else { format };
         RunHeader {
             parents: vec![self.id],
             bundle: self.bundle,
-            ..RunHeader::new(name.unwrap_or(&default_name), origin, format)
+            ..RunHeader::new(name.unwrap_or(&default_name), origin, &self.format)
         }
     }
 }
@@ -60,7 +64,7 @@ impl Source for Reopened {
 
     fn stream(&self, want: Detail, sink: &mut Sink) -> Result<()> {
         let ledger = Ledger::open_at(&self.workspace.location, &self.workspace.home)?;
-        stored(&ledger, self.id)?.stream(want, sink)
+        ledger.existing_run(self.id)?.stream(want, sink)
     }
 }
 
@@ -76,20 +80,15 @@ impl Workspace {
         id: RunId,
         read: impl FnOnce(&dyn Source) -> Result<Run>,
     ) -> Result<Run> {
-        let mut run = read(&stored(appender.writer()?.ledger(), id)?)?;
+        let mut run = read(&appender.writer()?.ledger().existing_run(id)?)?;
         run.source = Some(Arc::new(Reopened { workspace: self.clone(), id, name: run.name.clone() }));
         Ok(run)
     }
 }
 
-fn stored(ledger: &Ledger, id: RunId) -> Result<StoredRun<'_>> {
-    ledger.run(id)?.ok_or_else(|| Error::failed(format!("run {id} is gone")))
-}
-
 /// Diagnoses a new run against its parent, and appends the diagnosis. `ids` are those of the two, in that order.
 pub(super) fn diagnose_child(appender: &mut Appender, old: &Run, new: &Run, ids: [RunId; 2]) -> Result<Diagnosis> {
     let diagnosis = audit::diagnose(old, new, &DiagnoseOptions::default());
-    let record = DiagnosisRecord { runs: ids, diagnosis: diagnosis.without_text([&ids[0].short(), &new.name]) };
-    appender.writer()?.append_annotation(Kind::DIAGNOSIS, &ids, None, &record)?;
+    append_diagnosis(appender.writer()?, ids, &diagnosis)?;
     Ok(diagnosis)
 }

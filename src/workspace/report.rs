@@ -63,7 +63,7 @@ fn subject(resolved: &Resolved, options: &ReportOptions) -> Result<Subject> {
     // files and bundles would have to be read twice.
     let can_fetch_cases = matches!(resolved.place, Place::Ledger(_));
     let keep = if can_fetch_cases && options.html.is_none() { KeepText::Examples } else { KeepText::Everything };
-    let (run, provenance) = rayon::join(|| resolved.load(keep), || resolved.provenance());
+    let (run, provenance) = crate::parallel::join(|| resolved.load(keep), || resolved.provenance());
     let mut run = run?;
     run.name = resolved.source().name().into();
     Ok(Subject { run, provenance: provenance? })
@@ -87,9 +87,9 @@ fn other_attempts(resolved: &[Resolved], subjects: &[Subject]) -> Result<Option<
         Place::Files(_) => Ok(None),
         Place::Bundle(bundled) => Ok(Some(bundled.bundle.predicate.other_attempts)),
         Place::Ledger(run) => {
-            let own = resolved.iter().map(Resolved::id).collect::<Result<Vec<_>>>()?;
-            let identities = subjects.iter().map(|subject| subject.run.identity().evaluation);
-            Ok(Some(run.stored().ledger.other_attempts(identities, &own)?.len()))
+            let own: Vec<_> = resolved.iter().filter_map(Resolved::stored).map(|stored| stored.id).collect();
+            let runs = subjects.iter().map(|subject| &subject.run);
+            Ok(Some(run.stored().ledger.other_attempts(runs, &own)?.len()))
         }
     }
 }

@@ -4,10 +4,10 @@ use super::{Notice, Session};
 use crate::error::{At, Error, Result};
 use crate::evidence::{Baseline, Digest, Disposition, KeepText, Provenance, Run, RunHeader, RunOrigin, Source};
 use crate::import::{self, HarnessRun};
-use crate::ledger::{AppendSummary, Appender, Naming, PolicyChoice, SharedRun, StoredRun};
+use crate::ledger::{AppendSummary, Appender, Key, Naming, NewRun, PolicyChoice, SharedRun, StoredRun};
 use crate::proof::{Kind, RunId};
 use crate::publish::{OnDisk, is_bundle};
-use crate::verify::{BundledRun, open_bundle};
+use crate::verify::{BundledRun, FromLedger, open_bundle};
 use crate::words::quoted;
 use crate::{grade, progress};
 use std::path::Path;
@@ -53,12 +53,15 @@ impl Resolved {
         }
     }
 
-    /// The id that the run has in a ledger, or would get there.
-    pub fn id(&self) -> Result<RunId> {
+    /// The id that a ledger gave the run. Files have one only if the ledger at hand has imported them.
+    pub fn id(&self, session: &Session) -> Result<Option<RunId>> {
         match &self.place {
-            Place::Files(log) => Ok(RunId::of_files(&log.digests()?, log.part.as_deref())),
-            Place::Ledger(run) => Ok(run.stored().id),
-            Place::Bundle(run) => Ok(run.id),
+            Place::Files(log) => {
+                let Some(ledger) = session.ledger_if_any()? else { return Ok(None) };
+                Ok(ledger.runs_made_from(&log.input(&log.digests()?)?)?.last().map(|run| run.id))
+            }
+            Place::Ledger(run) => Ok(Some(run.stored().id)),
+            Place::Bundle(run) => Ok(Some(run.id)),
         }
     }
 
@@ -122,7 +125,7 @@ impl Resolved {
 /// Loads two runs at once.
 pub fn load_both([a, b]: [&Resolved; 2], keep: KeepText) -> Result<[Run; 2]> {
     let total = a.bytes().zip(b.bytes()).map(|(a, b)| a + b);
-    let (a, b) = progress::while_reading("reading", total, || rayon::join(|| a.read(keep), || b.read(keep)));
+    let (a, b) = progress::while_reading("reading", total, || crate::parallel::join(|| a.read(keep), || b.read(keep)));
     Ok([a?, b?])
 }
 
@@ -163,15 +166,22 @@ impl Session {
             if is_path {
                 return self.on_disk(place);
             }
-            return Err(Error::input(format!("`{place}` is no file, no folder, and no run or baseline in the ledger"))
-                .hint("`evl runs` lists what the ledger has"));
+            let mut hint = String::from("`evl runs` lists what the ledger has");
+            if let Some(ledger) = self.ledger_if_any()?
+                && ledger.runs()?.iter().any(|run| run.opening.name_absent.is_some())
+            {
+                hint += "; a run whose name is locked or erased goes by its id";
+            }
+            let problem = format!("`{place}` is no file, no folder, and no run or baseline in the ledger");
+            return Err(Error::input(problem).hint(hint));
         };
-        let ids = |all: &[Resolved]| all.iter().map(Resolved::id).collect::<Result<Vec<_>>>().ok();
+        let ids = |all: &[Resolved]| all.iter().map(|own| own.id(self)).collect::<Result<Vec<_>>>().ok();
         if is_path && self.on_disk(place).is_ok_and(|files| ids(&files) != ids(&stored)) {
+            let id = first.id(self)?.map(|id| id.short()).unwrap_or_default();
             return Err(Error::input(format!(
                 "`{place}` is a run in the ledger, and also a path that holds another run"
             ))
-            .hint(format!("say ./{place} for the files, or {} for the run", first.id()?.short())));
+            .hint(format!("say ./{place} for the files, or {id} for the run")));
         }
         // The run comes from the ledger, so any doubt about the ledger bears on it.
         self.ledger()?;
@@ -183,7 +193,9 @@ impl Session {
         let mut found = Vec::new();
         if is_bundle(path) {
             let bundle = open_bundle(OnDisk::open(path), &self.trust()?).at(argument)?;
-            for run in bundle.runs() {
+            for mut run in bundle.runs() {
+                // A ledger that cannot be read only leaves the bundle as it is.
+                run.from_ledger = self.digests_from_ledger(&run).unwrap_or_default();
                 let baseline = Some(bundle.baseline.clone());
                 found.push(Resolved { argument: argument.into(), place: Place::Bundle(run.into()), baseline });
             }
@@ -193,6 +205,20 @@ impl Session {
             }
         }
         Ok(found)
+    }
+
+    /// Whoever has a bundle's own ledger can compare with it, although the bundle withholds its digests.
+    fn digests_from_ledger(&self, run: &BundledRun) -> Result<FromLedger> {
+        let predicate = &run.bundle.predicate;
+        if !predicate.scores_only || predicate.comparable {
+            return Ok(FromLedger::default());
+        }
+        let Some(ledger) = self.ledger_if_any()?.filter(|ledger| ledger.checkpoint().origin == predicate.origin) else {
+            return Ok(FromLedger::default());
+        };
+        let records =
+            ledger.records(Key::Run(run.id), &|entry| matches!(entry.kind, Kind::DIGESTS | Kind::KEYED_DIGESTS))?;
+        Ok(FromLedger { records, own_key: ledger.digest_key() })
     }
 
     fn in_ledger(&self, name: &str) -> Result<Vec<Resolved>> {
@@ -222,7 +248,8 @@ impl Session {
 
     fn stored(&self, resolved: &Resolved) -> Result<StoredRun<'_>> {
         if self.ledger_if_any()?.is_some()
-            && let Some(run) = self.ledger()?.run(resolved.id()?)?
+            && let Some(id) = resolved.id(self)?
+            && let Some(run) = self.ledger()?.run(id)?
         {
             return Ok(run);
         }
@@ -272,7 +299,7 @@ pub fn import_files(appender: &mut Appender, log: &HarnessRun, name: Option<&str
     let own_name = &own_name[own_name.ceil_char_boundary(own_name.len().saturating_sub(NAME_BYTES_MAX))..];
     let mut header = RunHeader::new(name.unwrap_or(own_name), RunOrigin::Imported, log.format);
     header.sources = log.digests()?;
-    let id = RunId::of_files(&header.sources, log.part.as_deref());
+    let new = NewRun { input: Some(log.input(&header.sources)?), header, naming: Naming::of(&name) };
     let bytes = Some(size_of_files(log));
-    progress::while_reading("importing", bytes, || appender.import_run(log, id, header, Naming::of(&name)))
+    progress::while_reading("importing", bytes, || appender.import_run(log, new))
 }

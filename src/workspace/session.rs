@@ -55,6 +55,11 @@ impl Session {
         self.standing()?.map_err(|doubts| Error::from(&doubts[0]))
     }
 
+    /// As [`Self::trusted_ledger`], for a call that can do without a ledger.
+    pub fn trusted_ledger_if_any(&self) -> Result<Option<TrustedLedger>> {
+        if self.ledger_if_any()?.is_some() { self.trusted_ledger().map(Some) } else { Ok(None) }
+    }
+
     fn opened(&self) -> Result<&Arc<Ledger>> {
         let open = || Ledger::open_at(&self.workspace.location, &self.workspace.home).map(Arc::new);
         self.ledger.get_or_init(open).as_ref().map_err(Error::clone)

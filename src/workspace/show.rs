@@ -26,8 +26,8 @@ pub struct ShownRun {
     pub baseline: Option<Baseline>,
     /// It was closed, and its harness did not stop early.
     pub finished: bool,
-    /// The digests of what was evaluated, and how.
-    pub identity: Identity,
+    /// The digests of what was evaluated, and how. Null where they are locked, withheld or erased.
+    pub identity: Option<Identity>,
     /// What it says of its own settings.
     pub manifest: Manifest,
     /// What became of its cases.
@@ -118,7 +118,7 @@ impl SignedRun {
         let policy = run.ledger.policy(run.policy_index()?)?;
         let authority = run.ledger.authority();
         let mut signed = Self::opened(run.id, &run.opening, &run.entry, authority, authors)?;
-        signed.opening.sources = run.sources()?;
+        signed.opening.sources = run.sources()?.plain;
         signed.policy = Some(policy.name);
         signed.policy_owner = Some(policy.owner);
         signed.tags = policy.tags;

@@ -4,14 +4,15 @@ use super::{Session, Workspace};
 use crate::error::{At, Error, Result};
 use crate::evidence::{Digest, RunOrigin};
 use crate::import::{self, HarnessRun, read_text};
-use crate::ledger::{Against, Doubt, Key, Ledger, StoredRun, check_ledger};
-use crate::proof::{Checkpoint, Kind, Receipt};
+use crate::ledger::{Against, Doubt, Key, Ledger, SourceFiles, StoredRun, check_ledger};
+use crate::proof::{Checkpoint, Kind, PublicKey, Receipt};
 use crate::publish::{OnDisk, is_bundle, is_pack, pack_page};
 use crate::store::Location;
 use crate::verify::{
-    Checklist, ClaimCode, Roots, Subject, Verification, Witness, check_pack, check_proof, verify_bundle,
+    Checklist, ClaimCode, ErasureReceipt, RECEIPT_START, ReceiptCounts, Roots, Subject, Verification, Witness,
+    check_erasure_receipt, check_pack, check_proof, verify_bundle,
 };
-use crate::words::quoted;
+use crate::words::{quoted, some_of};
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,8 +20,8 @@ use std::path::{Path, PathBuf};
 /// What to verify, and against what.
 #[derive(Debug, Clone, Default)]
 pub struct VerifyOptions {
-    /// A bundle, the folder that one was unzipped into, an audit pack, a proof, another ledger, or a harness's files
-    /// that must be in the ledger. The default is the ledger.
+    /// A bundle, the folder that one was unzipped into, an audit pack, a proof, a receipt, another ledger, or a
+    /// harness's files that must be in the ledger. The default is the ledger.
     pub target: Option<PathBuf>,
     /// The text of an earlier checkpoint, which the ledger must extend.
     pub since: Option<String>,
@@ -35,6 +36,7 @@ enum Target<'a> {
     Bundle(&'a Path),
     Pack(&'a Path),
     Proof(&'a Path),
+    Receipt(&'a Path),
     Log(&'a Path),
 }
 
@@ -72,6 +74,10 @@ impl Workspace {
                     |receipt: &Receipt| witness(&session, &receipt.checkpoint, "proof", Some(receipt.entry.index));
                 check_proof(&path.display().to_string(), &proof, body.as_deref(), &trust, ask)
             }
+            Target::Receipt(path) => {
+                let ask = |receipt: &ErasureReceipt| author_of_erasure(&session, receipt);
+                check_erasure_receipt(&path.display().to_string(), &as_signed(&read_text(path)?), &trust, ask)
+            }
             Target::Log(path) => verify_log(&session, path, &against),
         })
     }
@@ -84,8 +90,10 @@ impl Workspace {
             Target::Pack(path)
         } else if is_bundle(path) {
             Target::Bundle(path)
-        } else if is_proof(path)? {
+        } else if starts_with(path, "c2sp.org/")? {
             Target::Proof(path)
+        } else if starts_with(path, RECEIPT_START.trim_end())? {
+            Target::Receipt(path)
         } else {
             Target::Log(path)
         })
@@ -95,6 +103,9 @@ impl Workspace {
 /// An option that was passed over in silence would look as if it had been checked.
 fn refuse_what_would_go_unchecked(target: &Target, options: &VerifyOptions) -> Result<()> {
     let is_proof = matches!(target, Target::Proof(_));
+    if matches!(target, Target::Receipt(_)) && (options.since.is_some() || options.tsa_root.is_some()) {
+        return Err(Error::input("a receipt is checked with neither --since nor --tsa-root"));
+    }
     if options.since.is_some() && (is_proof || matches!(target, Target::Bundle(_))) {
         return Err(Error::input("--since is for a ledger; a bundle or a proof cannot show what came after it"));
     }
@@ -115,15 +126,14 @@ fn refuse_what_would_go_unchecked(target: &Target, options: &VerifyOptions) -> R
     Ok(())
 }
 
-fn is_proof(path: &Path) -> Result<bool> {
-    const START: &[u8] = b"c2sp.org/";
+fn starts_with(path: &Path, wanted: &str) -> Result<bool> {
     if path.is_dir() {
         return Ok(false);
     }
     let mut start = Vec::new();
     let file = std::fs::File::open(path).at(path.display())?;
-    import::decoded(file).take(START.len() as u64).read_to_end(&mut start).at(path.display())?;
-    Ok(start == START)
+    import::decoded(file).take(wanted.len() as u64).read_to_end(&mut start).at(path.display())?;
+    Ok(start == wanted.as_bytes())
 }
 
 /// A note as it was signed, after a trip through an editor, an email or a shell's `$(…)`.
@@ -175,6 +185,35 @@ fn witness<'a>(session: &'a Session, checkpoint: &Checkpoint, what: &str, record
     Ok(Witness::Objects(problem.hint(format!("{}; or, {alone}", doubts[0].remedy()))))
 }
 
+/// The key of the owner who made a receipt's erasure, if the ledger at hand is its own and may be relied on.
+fn author_of_erasure(session: &Session, receipt: &ErasureReceipt) -> Result<Option<PublicKey>> {
+    if session.ledger_if_any()?.is_none_or(|ledger| ledger.checkpoint().origin != receipt.ledger) {
+        return Ok(None);
+    }
+    let ledger = match session.standing()? {
+        Ok(ledger) => ledger,
+        Err(doubts) if matches!(doubts[..], [Doubt::UntrustedOwner { .. }]) => return Ok(None),
+        Err(doubts) => return Err(Error::from(&doubts[0])),
+    };
+    if receipt.record >= ledger.size() {
+        let problem =
+            format!("your copy of its ledger ends before record {}, so it still has the text", receipt.record);
+        return Err(Error::unestablished(problem).hint("bring the copy up to date with `evl mirror`"));
+    }
+    let record = ledger.record(receipt.record)?;
+    let is_the_same = record.entry.kind == Kind::RECEIPT && hex::encode(record.leaf) == receipt.leaf;
+    if !is_the_same || record.json::<ReceiptCounts>()? != receipt.counts() {
+        return Err(Error::failed(format!(
+            "record {} of your ledger is not the erasure that it describes",
+            receipt.record
+        )));
+    }
+    if ledger.authority().erasures().any(|(index, erasure)| index < receipt.record && !erasure.is_done) {
+        return Err(Error::unestablished("your ledger has not finished that erasure").hint("its next write does"));
+    }
+    Ok(Some(ledger.authority().member(record.entry.author)?.key.clone()))
+}
+
 /// Verifies the ledger, and that each of a harness's files is in it, byte for byte.
 fn verify_log(session: &Session, path: &Path, against: &Against) -> Result<Verification> {
     let workspace = &session.workspace;
@@ -208,7 +247,7 @@ struct Sources<'a>(Vec<SourcedRun<'a>>);
 
 struct SourcedRun<'a> {
     run: StoredRun<'a>,
-    files: Vec<Digest>,
+    files: SourceFiles,
     is_closed: bool,
 }
 
@@ -227,7 +266,7 @@ impl<'a> Sources<'a> {
     fn find(&self, file: &Path, logs: &[HarnessRun]) -> Result<Result<String, Error>> {
         let digest = Digest::of_file(file)?;
         let shown = file.display();
-        let holders: Vec<_> = self.0.iter().filter(|own| own.files.contains(&digest)).collect();
+        let holders: Vec<_> = self.0.iter().filter(|own| own.files.has(digest) == Some(true)).collect();
         if let Some(SourcedRun { run, .. }) = holders.iter().find(|own| own.is_closed) {
             let authors = run.provenance()?.authors.join(" and ");
             return Ok(Ok(format!(
@@ -238,6 +277,20 @@ impl<'a> Sources<'a> {
         if let Some(SourcedRun { run, .. }) = holders.first() {
             let problem = format!("{shown} is a source of run {}, which was never closed", run.opening.name);
             return Ok(Err(Error::unestablished(problem).hint("import it again")));
+        }
+        let was_read_from_files = |own: &&SourcedRun| own.run.opening.how == RunOrigin::Imported || own.files.is_absent;
+        let unknown = some_of(
+            self.0
+                .iter()
+                .filter(was_read_from_files)
+                .filter(|own| own.files.has(digest).is_none())
+                .map(|own| &own.run.opening.name),
+        );
+        if !unknown.is_empty() {
+            let problem = format!("{shown} is the source of no run that can be told, and those of {unknown} cannot");
+            return Ok(Err(
+                Error::unestablished(problem).hint("their digests are locked, erased or not kept, as their text is")
+            ));
         }
         let Some(appended) = self.appended_from(file, logs) else {
             return Ok(Err(Error::failed(format!("{shown} is not in the ledger: it was changed, or never imported"))));

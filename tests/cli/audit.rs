@@ -2,7 +2,7 @@
 
 mod forged;
 
-use crate::clock::on;
+use crate::preload::on_date;
 use crate::retention::append_kept_for;
 use crate::support::*;
 use base64::prelude::*;
@@ -195,14 +195,14 @@ fn it_holds_no_text_no_digest_of_content_and_nothing_that_a_policy_withholds() {
 #[cfg(target_os = "linux")]
 fn the_period_bounds_what_happened_and_not_what_is_in_force() {
     let user = User::new();
-    let january = on(&user, "2026-01-15");
+    let january = on_date(&user, "2026-01-15");
     append_kept_for(&january, "january", 30);
     january.ok(&["hold", "january", "--reason", "first"]);
     january.ok(&["hold", "--reason", "brief"]);
-    let february = on(&user, "2026-02-15");
+    let february = on_date(&user, "2026-02-15");
     append_kept_for(&february, "february", 90);
     february.ok(&["hold", "--lift", "--reason", "over"]);
-    let march = on(&user, "2026-03-01");
+    let march = on_date(&user, "2026-03-01");
     march.append(&run_of("march", "m", &[1.0]));
     march.ok(&["audit", "--since", "2026-02-01", "--until", "2026-03-01", "-o", "pack.html"]);
     let pack = &checked(&user, "pack.html").exits(0).json()["audit"];

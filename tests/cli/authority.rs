@@ -34,7 +34,7 @@ fn each_role_can_do_its_own_work_and_no_more() {
     recorder.pipe(&["append"], &run_of("later", "m", &[1.0])).exits(1).says("was revoked");
     owner.run(&["key", "revoke", "lead"]).exits(1).says("last owner");
     owner.ok(&["verify"]);
-    assert_eq!(owner.json(&["log", "--author", "audit"])["records"].as_array().unwrap().len(), 2);
+    assert_eq!(owner.json(&["log", "--author", "audit"])["records"].as_array().unwrap().len(), 4);
 }
 
 #[test]

@@ -290,3 +290,30 @@ fn a_lost_or_changed_object_fails_verification_whatever_is_cached() {
     user.run(&["verify"]).exits(1).says("record 4");
     user.run(&["check", "one"]).exits(1);
 }
+
+#[test]
+#[ignore = "needs minio"]
+fn an_erasure_killed_at_any_request_is_finished_by_the_next_writer() {
+    use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+    let minio = Minio::start();
+    let user = minio.user();
+    let erase_killed = |erase: &[&str], point: usize| {
+        let process = std::sync::Arc::new(AtomicU32::new(0));
+        let victim = process.clone();
+        let writes = AtomicUsize::new(0);
+        // The request may still land, as the server has it before the process is gone.
+        let (relayed, _) = minio.relay(&user, move |piece| {
+            let is_due = piece.starts_with(b"PUT ") && writes.fetch_add(1, SeqCst) + 1 == point;
+            if is_due {
+                User::new().tool("sh", &["-c", &format!("kill -9 {}", victim.load(SeqCst))]);
+            }
+            is_due
+        });
+        let child = relayed.command(erase).spawn().unwrap();
+        process.store(child.id(), SeqCst);
+        let output = Output::from(child.wait_with_output().unwrap());
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        output
+    };
+    crate::find::kill_at_every_point(&user, erase_killed, |text| minio.holds(text) || user.disk_holds(text));
+}

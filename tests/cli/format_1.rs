@@ -177,3 +177,62 @@ fn encrypted_runs_open_only_with_the_identity() {
         assert!(!stranger.run(&export).exits(3).stdout.contains("4 + 4?"));
     }
 }
+
+/// The owner of the ledger in `fixtures/format-1-writable`.
+fn owner() -> User {
+    let user = User::new();
+    copy_tree(fixture("format-1-writable"), user.path(""));
+    std::fs::rename(user.path("ledger"), user.path(".evl")).unwrap();
+    user
+}
+
+#[test]
+fn its_owner_goes_on_appending_gating_and_publishing() {
+    let user = owner();
+    user.ok(&["import", "base.jsonl"]).says("nothing added");
+    let base = user.read("base.jsonl");
+    let rest: Vec<_> = base.lines().skip(5).map(|line| line.replace(r#""base""#, r#""open""#) + "\n").collect();
+    user.append(&rest.concat());
+    user.append(&base.replace(r#""base""#, r#""new""#));
+    for run in ["open", "new"] {
+        user.ok(&["check", run]);
+        assert_eq!(user.json(&["diagnose", "v1", run])["verdict"], "reproduced", "{run}");
+    }
+    let gated = user.ok(&["gate", "new", "--rules", "rules.toml", "--json"]).json();
+    assert_eq!(gated["registered"], true);
+    assert_eq!(gated["earlier_attempts"], 3);
+    assert_eq!(user.json(&["gate", "base", "--rules", "rules.toml"])["earlier_decisions"][0]["record"], 42);
+
+    user.ok(&["label", "base", "uncertain", "--case", "c0", "--note", "unsure"]);
+    user.ok(&["freeze", "base", "new", "--name", "v2", "--supersedes", "v1"]);
+    for baseline in ["v1", "v2"] {
+        let bundled = user.ok(&["bundle", baseline, "-o", "out.zip", "--scores-only", "--json"]).json();
+        assert_eq!(bundled["format_1_runs"], serde_json::json!(["base"]));
+        user.ok(&["verify", "out.zip"]);
+    }
+    user.ok(&["verify"]);
+}
+
+#[test]
+fn its_owner_erases_a_case_a_run_and_a_persons_data() {
+    let user = owner();
+    assert_eq!(user.json(&["find", "subject seven"])["matches"].as_array().unwrap().len(), 3);
+    user.ok(&["erase", "--matching", "subject seven", "--reason", "asked", "--yes", "--receipt", "receipt"]);
+    assert!(!user.disk_holds("Subject Seven"));
+    assert_eq!(user.json(&["find", "subject seven"])["matches"], serde_json::json!([]));
+    user.ok(&["verify", "receipt"]);
+
+    user.ok(&["erase", "base", "--case", "c2", "--scores", "--reason", "asked", "--yes"]).says("format 1");
+    assert!(!user.run(&["export", "base"]).stdout.contains("\"c2\""));
+    user.ok(&["erase", "secret", "--reason", "asked", "--yes"]);
+    assert!(!user.run(&["export", "secret"]).stdout.contains("Who is"));
+    user.ok(&["verify"]);
+}
+
+#[test]
+fn a_name_that_cannot_be_erased_is_told_as_remaining() {
+    let user = owner();
+    let erased = user.run(&["erase", "--matching", "secret", "--reason", "asked", "--yes", "--json"]).exits(1).json();
+    assert_eq!(erased["remaining"].as_array().unwrap().len(), 1, "{erased}");
+    user.ok(&["verify"]);
+}

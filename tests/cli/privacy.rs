@@ -42,7 +42,7 @@ fn erasing_a_case_removes_every_trace_and_keeps_every_score() {
         let after = user.json(&["check", run]);
         assert_eq!(
             (&after["cases"]["erased"], &after["cases"]["scored"], &after["identity"]),
-            (&json!(1), &before["cases"]["scored"], &before["identity"])
+            (&json!(1), &before["cases"]["scored"], &json!(null))
         );
         assert_eq!(
             (&after["scores"][0]["score"], &after["classes"]),
@@ -78,6 +78,8 @@ fn encrypted_text_never_reaches_the_disk_and_verifies_without_a_key() {
             owner.ok(&["diagnose", "--record", &fixture("thursday"), run]);
             owner.ok(&["show", run, "--task", task, "--case", case]).says(MARKER);
             assert!(!output.stderr.contains(MARKER) && !owner.disk_holds(MARKER));
+            // Under `personal` the name is locked too.
+            let run = &short_id(&owner, run);
             let diagnosis = reader.json(&["diagnose", run, run]);
             assert_eq!(diagnosis["verdict"], "inconclusive");
             assert!(diagnosis["classes"].as_array().unwrap().contains(&json!("evidence")));
@@ -183,12 +185,13 @@ fn a_policy_masks_patterns_and_fields_and_expires_runs() {
 
     user.append(&run_of("kept", "m", &[1.0]));
     user.ok(&["hold", "base", "--reason", "dispute"]);
+    let base = short_id(&user, "base");
     user.run(&["erase", "base", "--reason", "x", "--yes"]).exits(1).says("legal hold");
     user.run(&["erase", "--expired", "--yes"]).exits(1).says("Erased from r").says("base has expired");
     user.ok(&["hold", "base", "--reason", "settled", "--lift"]);
     user.ok(&["erase", "--expired", "--yes"]);
     assert!(!user.disk_holds("France") && user.disk_holds("question 0"));
-    assert_near(&user.json(&["check", "base"])["scores"][0]["score"], 0.4167);
+    assert_near(&user.json(&["check", &base])["scores"][0]["score"], 0.4167);
     user.ok(&["verify"]);
 }
 

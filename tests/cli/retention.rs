@@ -49,10 +49,11 @@ fn a_run_is_overdue_until_all_that_expiry_takes_is_gone() {
     assert_eq!(marks(&user, "old"), json!([false, "in-part", true]));
     user.ok(&["erase", "old", "--reason", "asked", "--yes"]);
     assert_eq!(marks(&user, "old"), json!([false, "all-text", true]));
+    let id = short_id(&user, "old");
     user.ok(&["erase", "--expired", "--yes"]);
-    assert_eq!(marks(&user, "old"), json!([false, "all-text", false]));
+    assert_eq!(marks(&user, &id), json!([false, "all-text", false]));
     assert_eq!(warnings(&user), ["run-erased"]);
-    assert!(!user.ok(&["runs"]).says("old erased").stdout.contains("overdue"));
+    assert!(!user.ok(&["runs"]).says("(erased)").stdout.contains("overdue"));
 }
 
 #[test]
@@ -81,8 +82,11 @@ fn a_regrade_is_due_with_the_run_that_it_repeats() {
     user.ok(&["hold", "old", "--reason", "dispute"]);
     user.run(&["bundle", "v1", "-o", "v1.zip", "--release"]).exits(1).says("overdue").says("evl hold old --lift");
     user.ok(&["hold", "old", "--lift", "--reason", "settled"]);
-    user.ok(&["erase", "--expired", "--yes"]);
-    assert_eq!(marks(&user, "grandchild"), json!([false, "all-text", false]));
+    user.ok(&["hold", "child", "--reason", "dispute"]);
+    let id = short_id(&user, "grandchild");
+    user.run(&["erase", "--expired", "--yes"]).exits(1).says("Erased from old").says("child has expired");
+    assert_eq!(marks(&user, &id), json!([false, "all-text", false]));
+    assert_eq!(marks(&user, "child"), json!([true, null, true]));
 }
 
 #[test]

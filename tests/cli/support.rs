@@ -150,8 +150,11 @@ impl User {
         files.map(|file| std::fs::read(file).unwrap()).collect()
     }
 
-    /// Whether `text` is in any file of the ledger or of any home, plainly or inside a zstd frame.
+    /// Whether `text` is in any file of the ledger or of any home, plainly or in what a record decodes to.
     pub fn disk_holds(&self, text: &str) -> bool {
+        if crate::decoded::ledger(&self.path(".evl")).iter().any(|record| holds(&record.content, text)) {
+            return true;
+        }
         for file in files_under(self.folder.path()) {
             let name = file.strip_prefix(self.folder.path()).unwrap().to_string_lossy();
             let is_ours = name.starts_with(".evl") || name.starts_with("home");
@@ -225,6 +228,11 @@ pub fn run_of(name: &str, model: &str, scores: &[f64]) -> String {
 
 pub fn lines(events: impl IntoIterator<Item = Value>) -> String {
     events.into_iter().map(|event| format!("{event}\n")).collect()
+}
+
+/// What a run goes by where its name is locked or erased.
+pub fn short_id(user: &User, run: &str) -> String {
+    user.json(&["show", run])["provenance"]["id"].as_str().unwrap()[..12].into()
 }
 
 /// `passes` ones, then zeros.

@@ -112,8 +112,7 @@ fn locked_stop_sequences_do_not_hide_that_others_were_sent() {
     user.pipe(&["append", "--policy", "confidential"], &lines(sent)).exits(0);
     gate(&user, "r", &[]).exits(3).says("decoding.stop");
     let ci = user.colleague("ci");
-    gate(&ci, "r", &["--trust", &user.key()]).exits(3).says("what was sent may differ");
-    gate(&ci, "r", &["--trust", &user.key(), "--max-unchecked", "100%"]).exits(0).says("what was sent may differ");
+    gate(&ci, "r", &["--trust", &user.key(), "--max-unchecked", "100%"]).exits(3).says("what was sent differs");
 }
 
 #[test]

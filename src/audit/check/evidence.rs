@@ -1,9 +1,9 @@
 //! Rules about what is not at hand.
 
 use super::Facts;
-use super::execution::{Applied, settings_that_were};
+use super::execution::settings_that_were;
 use crate::audit::finding::{Found, Seen};
-use crate::evidence::{Absence, Case, Status};
+use crate::evidence::{Absence, Applied, Case, Status};
 
 pub fn records_absent(facts: &Facts) -> Vec<Found> {
     let run = facts.run;
@@ -15,6 +15,10 @@ pub fn records_absent(facts: &Facts) -> Vec<Found> {
         if includes_settings || cases > 0 {
             found.push(Found::fault(Seen::RecordsAbsent { why, includes_settings }).counting(cases));
         }
+    }
+    // Format 1 may have no tally, so nobody has checked the grades whose grader is named in lost wording.
+    if found.is_empty() && facts.profiles().any(|(task, own)| own.grades.is_none() && run.may_hide_grader(task)) {
+        found.push(Found::fault(Seen::RecordsAbsent { why: Absence::Withheld, includes_settings: true }));
     }
     found
 }

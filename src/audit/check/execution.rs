@@ -2,11 +2,8 @@
 
 use super::Facts;
 use crate::audit::finding::{Found, Seen};
-use crate::evidence::{Case, Layer, Setting};
+use crate::evidence::{Applied, Case};
 use std::collections::BTreeSet;
-
-/// The one setting to whose list a harness adds entries of its own.
-const STOP_SEQUENCES: &str = "decoding.stop";
 
 pub fn unfinished(facts: &Facts) -> Vec<Found> {
     if facts.run.is_finished() {
@@ -48,44 +45,16 @@ fn has_too_few_tokens(case: &Case) -> bool {
     sent > 2000 && counted.any(|tokens| tokens > 0 && sent > tokens.saturating_mul(10))
 }
 
-/// Whether a declared setting was sent.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Applied {
-    Yes,
-    No,
-    CannotTell,
-}
-
 /// The fields, as `layer.field`, that in some call were as `wanted`, and their tasks.
 pub(super) fn settings_that_were<'a>(facts: &Facts<'a>, wanted: Applied) -> (BTreeSet<String>, BTreeSet<&'a str>) {
     let mut fields = BTreeSet::new();
     let mut tasks = BTreeSet::new();
     for (task, profile) in facts.profiles().filter(|(_, profile)| !profile.observed.is_empty()) {
-        let settings = facts.run.manifest.declared(task);
-        for (path, sent) in &profile.observed {
-            let Some((layer, field)) = Layer::of_path(path) else { continue };
-            let Some(declared) = settings.layer(layer).get(field) else { continue };
-            if sent.iter().any(|sent| applied(path, declared, sent) == wanted) {
-                fields.insert(path.clone());
-                tasks.insert(task);
-            }
+        let own = profile.fields_that_were(wanted, &facts.run.manifest.declared(task));
+        if !own.is_empty() {
+            fields.extend(own);
+            tasks.insert(task);
         }
     }
     (fields, tasks)
-}
-
-/// A declared list need only be part of what was sent.
-fn applied(path: &str, declared: &Setting, sent: &Setting) -> Applied {
-    if *declared == Setting::NotObservable || declared.digest() == sent.digest() {
-        return Applied::Yes;
-    }
-    if path == STOP_SEQUENCES && (declared.is_concealed() || sent.is_concealed()) {
-        return Applied::CannotTell;
-    }
-    let Some(sent) = sent.known().and_then(|value| value.as_array()) else { return Applied::No };
-    let is_among_sent = match declared.known().and_then(|value| value.as_array()) {
-        Some(declared) => declared.iter().all(|item| sent.contains(item)),
-        None => sent.contains(&declared.to_json()),
-    };
-    if is_among_sent { Applied::Yes } else { Applied::No }
 }

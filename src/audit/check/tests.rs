@@ -176,16 +176,23 @@ fn rules_of_answers() {
 #[test]
 fn rules_of_evidence() {
     assert_table([(honest().response(0, json!({"output": null})), &[NoOutput])]);
-    let sent = |field: &str| {
-        let observed = json!({"observed": {format!("decoding.{field}"): ["a b", "c d"]}});
-        honest().set("decoding", json!({field: ["a b"]})).responses(observed)
+    let sent = |first: &str| {
+        let observed = json!({"observed": {"decoding.stop": [first, "c d"]}});
+        honest().set("decoding", json!({"stop": ["a b"]})).responses(observed)
     };
     for (sketch, expected) in [
         (honest(), &[RecordsAbsent][..]),
         (honest().again(0, "5"), &[RecordsAbsent, RepeatsUnread]),
-        (sent("stop"), &[RecordsAbsent, SettingUnread]),
-        (sent("grammar"), &[SettingNotApplied, RecordsAbsent]),
+        (sent("a b"), &[RecordsAbsent]),
+        (sent("e f"), &[SettingNotApplied, RecordsAbsent]),
     ] {
         assert_eq!(codes(&sketch.stored(&Lost::text_of(&sketch), Absence::Locked)), expected);
     }
+    // Format 1 does not say whether what was declared was among what was sent.
+    let sketch = sent("a b");
+    let mut run = sketch.stored(&Lost::text_of(&sketch), Absence::Locked);
+    for task in run.profile.tasks.values_mut() {
+        task.not_applied = None;
+    }
+    assert_eq!(codes(&run), [RecordsAbsent, SettingUnread]);
 }

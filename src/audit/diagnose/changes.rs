@@ -63,10 +63,15 @@ pub fn judge_claim(facts: &PairFacts, layer: Layer, scores: &[Comparison]) -> At
 fn objection(facts: &PairFacts, layer: Layer) -> Option<Objection> {
     let has_fault = facts.own_faults.iter().any(|found| matches!(found.class(), Class::Execution | Class::Contract));
     let acts_on_outputs = !matches!(layer, Layer::Evaluator | Layer::Task);
-    if !facts.changed.contains(&layer) {
+    let withheld = layers::withheld(&facts.layers);
+    if withheld.contains(&layer) {
+        Some(Objection::Withheld(withheld))
+    } else if !facts.changed.contains(&layer) {
         Some(Objection::Unchanged(layer))
     } else if facts.changed.len() > 1 {
         Some(Objection::ChangedTogether(facts.changed.clone()))
+    } else if !withheld.is_empty() {
+        Some(Objection::Withheld(withheld))
     } else if has_fault || facts.is_incomplete() || !shared_cache(facts).is_empty() {
         Some(Objection::FaultyRun)
     } else if facts.cases.paired == 0 {

@@ -1,9 +1,11 @@
 //! Whether two runs keep the contract of a baseline: the same cases, scored in full, with only the intended change.
 
 use super::PairFacts;
+use crate::audit::finding::names;
+use crate::audit::layers::{self, same_set};
 use crate::audit::pairing::TaskPairs;
 use crate::audit::tally::Tally;
-use crate::evidence::{Digest, Layer, TaskProfile};
+use crate::evidence::Layer;
 
 impl PairFacts<'_> {
     /// Empty if the runs are comparable. With no `varying` layer, the model may differ.
@@ -14,6 +16,15 @@ impl PairFacts<'_> {
             for field in report.changed_fields() {
                 reasons.push(format!("{}.{field} changed", report.layer));
             }
+        }
+        let mut withheld = layers::withheld(&self.layers);
+        withheld.retain(|layer| !may_vary(*layer));
+        if !withheld.is_empty() {
+            reasons.push(format!(
+                "{} cannot be compared, as text is withheld with its digests (that takes the key, or a bundle made \
+                with --comparable)",
+                names(&withheld)
+            ));
         }
         let totals = self.tallies.map(Tally::total);
         let is_edited = || self.pairing.pairs().any(|(_, pair)| pair.is_same_case() == Some(false));
@@ -49,12 +60,7 @@ impl PairFacts<'_> {
         if !task.pairs.iter().any(|pair| pair.has_absence() && pair.is_same_case().is_none()) {
             return false;
         }
-        let digests = |of: fn(&TaskProfile) -> Option<Digest>| {
-            [0, 1].map(|side| self.runs[side].profile.tasks.get(task.names[side]).and_then(of))
-        };
-        let [ids_a, ids_b] = digests(|profile| profile.ids);
-        let [prompts_a, prompts_b] = digests(|profile| profile.prompts);
-        let prompts_differ = prompts_a.zip(prompts_b).is_some_and(|(a, b)| a != b);
-        ids_a.is_none() || ids_a != ids_b || (prompts_are_fixed && prompts_differ)
+        let prompts_differ = same_set(self.runs, task.names, |sets| sets.prompts) == Some(false);
+        same_set(self.runs, task.names, |sets| sets.ids) != Some(true) || (prompts_are_fixed && prompts_differ)
     }
 }

@@ -2,17 +2,16 @@
 
 use super::PairFacts;
 use crate::audit::finding::{Class, Found, Seen};
+use crate::audit::layers::same_setting;
 use crate::audit::pairing::TaskPairs;
 use crate::audit::tally::{Score, is_rounding_of};
 use crate::evidence::Run;
 
 pub fn shared_cache(facts: &PairFacts) -> Vec<Found> {
     let shares_cache = |task: &TaskPairs| {
-        let cache = |side: usize| {
-            let settings = facts.runs[side].settings(task.names[side]);
-            settings.circumstances.get("response_cache").map(|cache| cache.digest())
-        };
-        cache(0).is_some_and(|of_a| cache(1) == Some(of_a))
+        let cache = |side: usize| facts.runs[side].settings(task.names[side]).circumstances.remove("response_cache");
+        // Two caches whose names are withheld may be one.
+        cache(0).zip(cache(1)).is_some_and(|(a, b)| same_setting(facts.runs, [&a, &b]) != Some(false))
     };
     let cases = facts.cases;
     let outputs_compared = cases.outputs_compared > 0;

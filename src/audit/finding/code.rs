@@ -139,6 +139,7 @@ pub(in crate::audit) enum Variation {
 pub(in crate::audit) enum Objection {
     Unchanged(Layer),
     ChangedTogether(Vec<Layer>),
+    Withheld(Vec<Layer>),
     FaultyRun,
     NothingPaired,
     NothingDiffers,

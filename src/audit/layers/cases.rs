@@ -3,7 +3,7 @@
 use super::{Change, Differences, PairPlace};
 use crate::audit::pairing::{Pair, TaskPairs};
 use crate::audit::tally::{Coverage, Tally};
-use crate::evidence::{Case, Content, Digest, Layer, Metric, Run, Setting, TaskProfile};
+use crate::evidence::{Case, Content, Digest, Fingerprint, Layer, Metric, Run, SetDigests, Setting};
 use crate::words::some_of;
 use std::collections::BTreeSet;
 
@@ -45,18 +45,41 @@ fn has_every_row(run: &Run, task: &str, coverage: Coverage) -> bool {
     }
 }
 
+/// One of the digests of all the cases of a task.
+type Set = fn(&SetDigests) -> Option<Digest>;
+
+/// Whether a task, which has `names` in the two runs, has the same such digest in both. None if that cannot be told.
+pub fn same_set(runs: [&Run; 2], names: [&str; 2], set: Set) -> Option<bool> {
+    runs[0].fingerprint_of_set(names[0], set)?.same_as(runs[1].fingerprint_of_set(names[1], set)?)
+}
+
 impl Task<'_> {
-    /// The digests of whole sets, which speak where the text is locked or erased.
-    fn sets(&self, of: fn(&TaskProfile) -> Option<Digest>) -> Option<(Digest, Digest)> {
+    /// The digests of whole sets speak where the text is locked or withheld.
+    fn has_same(&self, set: Set) -> Option<bool> {
         if self.is_whole != [true, true] || self.runs[0].manifest.format != self.runs[1].manifest.format {
             return None;
         }
-        let digest = |side: usize| self.runs[side].profile.tasks.get(self.task.names[side]).and_then(of);
-        digest(0).zip(digest(1))
+        same_set(self.runs, self.task.names, set)
+    }
+
+    fn change_of_set(&self, field: &str, set: Set) -> Change {
+        let shown =
+            |side: usize| self.runs[side].fingerprint_of_set(self.task.names[side], set).map(Fingerprint::shown);
+        Change::new(field, shown(0).unwrap_or_default(), shown(1).unwrap_or_default())
     }
 
     fn has_same_cases(&self) -> bool {
-        self.sets(|profile| profile.cases).is_some_and(|(a, b)| a == b)
+        self.has_same(|sets| sets.cases) == Some(true)
+    }
+
+    /// Whether the text of some case was recorded, and cannot be read.
+    fn lacks_text(&self) -> bool {
+        let lacks_cases = self.runs.iter().any(|run| !run.absent_cases.is_empty());
+        let has_digests_apart = |side: usize| {
+            self.runs[side].profile.tasks.get(self.task.names[side]).is_some_and(|profile| profile.digests_apart)
+        };
+        let is_unread = |pair: &Pair| pair.contents().is_none() && pair.has_absence();
+        lacks_cases || has_digests_apart(0) || has_digests_apart(1) || self.task.pairs.iter().any(is_unread)
     }
 
     fn cases(&self, found: &mut Differences) {
@@ -78,8 +101,10 @@ impl Task<'_> {
         }
         if read == pairs.len() && self.is_whole == [true, true] {
             found.settled.insert(Layer::Task);
-        } else if let Some((a, b)) = self.sets(|profile| profile.cases) {
-            found.changes.push((Layer::Task, Change::new("content", Setting::Concealed(a), Setting::Concealed(b))));
+        } else if self.has_same(|sets| sets.cases) == Some(false) {
+            found.changes.push((Layer::Task, self.change_of_set("content", |sets| sets.cases)));
+        } else if self.lacks_text() {
+            found.withheld.push((Layer::Task, "content".into()));
         }
     }
 
@@ -144,15 +169,17 @@ impl Task<'_> {
                 found.settled.insert(Layer::Messages);
             }
         } else if self.has_same_cases()
-            && let Some((a, b)) = self.sets(|profile| profile.prompts)
+            && let Some(is_same) = self.has_same(|sets| sets.prompts)
         {
-            if a == b {
+            if is_same {
                 found.compared.insert(Layer::Messages);
                 found.settled.insert(Layer::Messages);
             } else if is_unchanged && self.coverage.iter().all(|coverage| coverage.errored == 0) {
-                let change = Change::new("prompt", Setting::Concealed(a), Setting::Concealed(b));
+                let change = self.change_of_set("prompt", |sets| sets.prompts);
                 found.changes.push((Layer::Messages, Change { cases: Some(0), ..change }));
             }
+        } else if self.has_same(|sets| sets.cases).is_none() && self.lacks_text() {
+            found.withheld.push((Layer::Messages, "prompt".into()));
         }
         if pairs.windows(2).any(|pairs| pairs[0].b.position > pairs[1].b.position) {
             found.circumstances.push(Change::new("case_order", "original", "different"));

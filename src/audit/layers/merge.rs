@@ -11,6 +11,7 @@ pub(super) struct Merged {
     places: BTreeMap<ChangeKey, usize>,
     compared: BTreeSet<Layer>,
     unknown: BTreeSet<(Layer, String)>,
+    withheld: BTreeSet<Layer>,
 }
 
 /// What makes two changes one.
@@ -26,7 +27,8 @@ struct ChangeKey {
 impl Merged {
     pub(super) fn add(&mut self, task: Option<&str>, found: Differences) {
         self.compared.extend(found.compared);
-        self.unknown.extend(found.unknown);
+        self.withheld.extend(found.withheld.iter().map(|(layer, _)| *layer));
+        self.unknown.extend(found.unknown.into_iter().chain(found.withheld));
         for (layer, change) in found.changes {
             self.add_change(task, Some(layer), change);
         }
@@ -70,8 +72,11 @@ impl Merged {
                 _ => {}
             }
         }
+        let withheld = self.withheld.contains(&layer);
         let status = if !changes.is_empty() {
             LayerStatus::Changed
+        } else if withheld {
+            LayerStatus::Unknown
         } else if !circumstances.is_empty() {
             LayerStatus::Circumstantial
         } else if self.compared.contains(&layer) {
@@ -80,6 +85,6 @@ impl Merged {
             LayerStatus::Unknown
         };
         let unknown = self.unknown.iter().filter(|(own, _)| *own == layer).map(|(_, field)| field.clone()).collect();
-        LayerReport { layer, status, changes, follow_on, circumstances, unknown }
+        LayerReport { layer, status, changes, follow_on, circumstances, unknown, withheld }
     }
 }

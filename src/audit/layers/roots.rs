@@ -38,11 +38,12 @@ impl<'a> Root<'a> {
 
 /// Drops the stand-ins that the cases overrule, and gives each follow-on change its root.
 pub(super) fn trace(runs: [&Run; 2], found: &mut Differences) {
-    found.changes.retain(|(layer, change)| {
-        let path = format!("{layer}.{}", change.field);
-        let is_stand_in = change.cases.is_none() && runs.iter().any(|run| run.manifest.stand_ins.contains(&path));
-        !(is_stand_in && found.settled.contains(layer))
-    });
+    let is_overruled = |layer: &Layer, field: &str| {
+        let path = format!("{layer}.{field}");
+        found.settled.contains(layer) && runs.iter().any(|run| run.manifest.stand_ins.contains(&path))
+    };
+    found.changes.retain(|(layer, change)| change.cases.is_some() || !is_overruled(layer, &change.field));
+    found.withheld.retain(|(layer, field)| !is_overruled(layer, field));
     let roots: Vec<_> = found.changes.iter().map(|(layer, change)| roots_of(runs, found, *layer, change)).collect();
     // Indirect fields go first, so that they never stand as the root of what they caused.
     let (indirect, direct): (Vec<_>, Vec<_>) = (0..roots.len()).partition(|&at| roots[at].contains(&Root::Any));

@@ -31,8 +31,15 @@ pub(super) fn compare(runs: [&Run; 2], names: [&str; 2]) -> Differences {
                 found.unknown.push((layer, field.clone()));
                 continue;
             }
+            let Some(is_same) = same_value(runs, Some(layer), field, values) else {
+                found.withheld.push((layer, field.clone()));
+                continue;
+            };
             found.compared.insert(layer);
-            let Some(change) = difference(field, values) else { continue };
+            if is_same {
+                continue;
+            }
+            let change = change(field, values);
             // A provider that answers from many builds at once pins none of them.
             let is_list = |value: &Setting| value.known().is_some_and(Value::is_array);
             if field == "fingerprint" && (is_list(&change.a) || is_list(&change.b)) {
@@ -46,7 +53,7 @@ pub(super) fn compare(runs: [&Run; 2], names: [&str; 2]) -> Differences {
         }
     }
     for (field, values) in side_by_side(&a.circumstances, &b.circumstances) {
-        found.circumstances.extend(changed_circumstance(field, values));
+        found.circumstances.extend(changed_circumstance(runs, field, values));
     }
     let [double_a, double_b] = runs.map(|run| run.manifest.test_double);
     if double_a != double_b {
@@ -64,10 +71,11 @@ fn is_sometimes_recorded(runs: [&Run; 2], layer: Layer, field: &str) -> bool {
 }
 
 /// A circumstance that only one run gives is unknown, except that the number of trials is 1 by default.
-fn changed_circumstance(field: &str, values: [Option<&Setting>; 2]) -> Option<Change> {
+fn changed_circumstance(runs: [&Run; 2], field: &str, values: [Option<&Setting>; 2]) -> Option<Change> {
     match values {
         [Some(given), None] | [None, Some(given)] if field != "trials" || given.is(1) => None,
-        _ => difference(field, values),
+        _ if same_value(runs, None, field, values) == Some(false) => Some(change(field, values)),
+        _ => None,
     }
 }
 
@@ -79,9 +87,24 @@ fn side_by_side<'a>(
     fields.into_iter().map(|field| (field, [a.get(field), b.get(field)]))
 }
 
-fn difference(field: &str, [a, b]: [Option<&Setting>; 2]) -> Option<Change> {
-    if a == b || a.map(Setting::digest) == b.map(Setting::digest) {
-        return None;
+/// None if that cannot be told.
+fn same_value(runs: [&Run; 2], layer: Option<Layer>, field: &str, values: [Option<&Setting>; 2]) -> Option<bool> {
+    let [Some(a), Some(b)] = values else { return Some(false) };
+    // Only text is withheld, so a withheld value is not the number or the name on the other side.
+    if (a.is_withheld() && b.is_clear(layer, field)) || (b.is_withheld() && a.is_clear(layer, field)) {
+        return Some(false);
     }
-    Some(Change::new(field, a.cloned().unwrap_or_default(), b.cloned().unwrap_or_default()))
+    same_setting(runs, [a, b])
+}
+
+/// Whether a value of the first run is that of the second. None if that cannot be told.
+pub fn same_setting(runs: [&Run; 2], [a, b]: [&Setting; 2]) -> Option<bool> {
+    if a == b {
+        return Some(true);
+    }
+    runs[0].fingerprint_of(a)?.same_as(runs[1].fingerprint_of(b)?)
+}
+
+fn change(field: &str, [a, b]: [Option<&Setting>; 2]) -> Change {
+    Change::new(field, a.cloned().unwrap_or_default(), b.cloned().unwrap_or_default())
 }

@@ -157,7 +157,11 @@ fn a_head_from_before_an_erasure_loses_nothing_after_it() {
     let (bench, earlier) = with_earlier_head();
     let run = bench.ledger().unwrap().run_named("r").unwrap().unwrap().id;
     let cases = Some(vec![CaseRef::new("t", "4")]);
-    bench.writer().unwrap().erase(&Selection { run, cases, scores: false, profile: false }, "asked").unwrap();
+    bench
+        .writer()
+        .unwrap()
+        .erase(&Selection { run, cases, scores: false, names: false, profile: false }, "asked")
+        .unwrap();
     let bench = bench.copy();
     harm_head(&bench, Head::Stale, &earlier);
     append_case(&mut Appender::over(bench.writer().unwrap()), 6).unwrap();

@@ -168,24 +168,7 @@ fn an_erasure_excuses_only_records_of_its_own_run_in_a_ledger_and_in_a_bundle() 
 
     // The owner writes a bundle by hand, which leaves that grade out.
     let (log, _) = bench.log().unwrap();
-    let mut records = Vec::new();
-    let mut write = |commits: &[Commit]| {
-        for commit in commits {
-            let frame = log.store.read(commit.header.first, 0..commit.header.frame_bytes())?;
-            let mut shown = Vec::new();
-            for ((entry, place), leaf) in commit.placed().zip(&commit.leaves) {
-                let body = frame[place.start as usize..place.end as usize].to_vec();
-                let body = if entry.index == grade { Err(crate::evidence::Absence::Erased) } else { Ok(body) };
-                shown.push(Record { entry: entry.clone(), leaf: *leaf, body });
-            }
-            let consistency = prover::Prover::new(&log).consistency(commit.checkpoint.size)?;
-            let excerpt = Excerpt::of(commit, shown, &consistency).to_bytes();
-            records.extend((excerpt.len() as u32).to_be_bytes());
-            records.extend(excerpt);
-        }
-        Ok(())
-    };
-    log.walk(0..log.size(), &mut write).unwrap();
+    let records = excerpts_by_hand(&log, Some(grade));
     let found = verify_by_hand(&bench, log.checkpoint(), records, None);
     assert!(found.problems[0].message.contains("an erasure lists it, and may not"), "{:?}", found.problems);
 }
@@ -196,6 +179,44 @@ fn records_that_are_swapped_while_a_bundle_is_being_verified_are_noticed() {
     let (log, _) = bench.log().unwrap();
     let found = verify_by_hand(&bench, log.checkpoint(), b"as signed".to_vec(), Some(Vec::new()));
     assert!(found.problems[0].message.contains("`records` was changed"), "{:?}", found.problems);
+}
+
+#[test]
+fn a_bundle_whose_checkpoint_a_stranger_signed_fails() {
+    let bench = Bench::filled(false);
+    let (log, _) = bench.log().unwrap();
+    let stranger = Signer::from_seed(Some("stranger"), &[9; 32]).unwrap();
+    let resigned = crate::proof::Note::sign(log.checkpoint().note.text(), &stranger);
+    let resigned = Checkpoint::parse(resigned.as_str().as_bytes()).unwrap();
+    let objects = |checkpoint| {
+        let found = verify_by_hand(&bench, checkpoint, excerpts_by_hand(&log, None), None);
+        found.problems.iter().any(|problem| problem.message.contains("checkpoint is not signed"))
+    };
+    assert!(objects(&resigned));
+    assert!(!objects(log.checkpoint()));
+}
+
+/// Every record of a ledger as a bundle holds them, with the body of one left out.
+fn excerpts_by_hand(log: &log::Log, left_out: Option<u64>) -> Vec<u8> {
+    let mut records = Vec::new();
+    let mut write = |commits: &[Commit]| {
+        for commit in commits {
+            let frame = log.store.read(commit.header.first, 0..commit.header.frame_bytes())?;
+            let mut shown = Vec::new();
+            for ((entry, place), leaf) in commit.placed().zip(&commit.leaves) {
+                let body = frame[place.start as usize..place.end as usize].to_vec();
+                let body = if Some(entry.index) == left_out { Err(crate::evidence::Absence::Erased) } else { Ok(body) };
+                shown.push(Record::new(entry.clone(), *leaf, body));
+            }
+            let consistency = prover::Prover::new(log).consistency(commit.checkpoint.size)?;
+            let excerpt = Excerpt::of(commit, shown, &consistency).to_bytes();
+            records.extend((excerpt.len() as u32).to_be_bytes());
+            records.extend(excerpt);
+        }
+        Ok(())
+    };
+    log.walk(0..log.size(), &mut write).unwrap();
+    records
 }
 
 /// Verifies a bundle that the owner signed over `records`. `swapped` takes their place once the statement is read.
@@ -226,6 +247,7 @@ fn verify_by_hand(bench: &Bench, checkpoint: &Checkpoint, records: Vec<u8>, swap
         origin: checkpoint.origin.clone(),
         signer: owner.public().to_string(),
         scores_only: false,
+        comparable: false,
         other_attempts: 0,
         superseded: false,
         related: None,

@@ -108,10 +108,11 @@ fn identity(run: &RunReport) -> Vec<Block> {
                 settings.push(format!("{name} = {}", clip(&value.to_string(), 80)));
             }
         }
-        rows.push(cells([part.name().to_owned(), check.identity.parts[&part].short(), settings.join("; ")]));
+        let digest = check.identity.as_ref().map_or("withheld".into(), |identity| identity.parts[&part].short());
+        rows.push(cells([part.name().to_owned(), digest, settings.join("; ")]));
     }
     let provenance = run.provenance.as_deref().unwrap_or("Read straight from its files, so nobody has signed it.");
-    let digest = check.identity.evaluation.short();
+    let digest = check.identity.as_ref().map_or("withheld".into(), |identity| identity.evaluation.short());
     vec![
         Block::Paragraph(format!("Evaluation identity {digest}, in the format {}. {provenance}", check.format)),
         Block::Table(vec!["Identity", "Digest", "Settings common to all tasks"], rows),

@@ -1,12 +1,13 @@
 //! What a ledger says of a gate's rules and of its run, so that a pass cannot hide the tries before it.
 
 use super::Gated;
-use super::records::{DecisionRecord, RulesRecord};
+use super::records::{DecisionRecord, RulesRecord, without_baseline_name};
 use crate::audit::{Outcome, Rules};
 use crate::error::Result;
 use crate::evidence::Run;
 use crate::ledger::{Key, TrustedLedger};
 use crate::proof::{Kind, RunId};
+use crate::workspace::Session;
 use crate::workspace::resolve::Resolved;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -47,17 +48,22 @@ pub struct RivalRules {
 }
 
 impl GateHistory {
-    pub(super) fn read(ledger: &TrustedLedger, resolved: &Resolved, run: &Run, gated: &Gated) -> Result<Self> {
+    pub(super) fn read(
+        session: &Session,
+        ledger: &TrustedLedger,
+        resolved: &Resolved,
+        run: &Run,
+        gated: &Gated,
+    ) -> Result<Self> {
         let mut history = Self::default();
         let mut registered_at = None;
-        let mut subjects = BTreeSet::new();
         for record in ledger.records(Key::Kind(Kind::RULES), &|_| true)? {
             let index = record.entry.index;
             let rules = record.json().ok().map(|RulesRecord(rules)| rules);
             if rules.as_ref() == Some(&gated.rules) {
                 registered_at.get_or_insert(index);
             } else if rules.as_ref().is_none_or(|rules| rules.overlaps(&gated.rules, run))
-                && subjects.insert(record.entry.subject)
+                && (rules.is_none() || history.rival_rules.iter().all(|rival| rival.rules != rules))
             {
                 history.rival_rules.push(RivalRules { record: index, rules });
             }
@@ -68,7 +74,8 @@ impl GateHistory {
         if resolved.stored().is_none() && registered_at.is_none() && !has_decisions()? {
             return Ok(history);
         }
-        let Some(stored) = ledger.run(resolved.id()?)? else { return Ok(history) };
+        let Some(id) = resolved.id(session)? else { return Ok(history) };
+        let Some(stored) = ledger.run(id)? else { return Ok(history) };
         let opened = stored.entry.index;
         history.registered = registered_at.is_some_and(|index| index < opened);
         history.earlier_attempts = Some(earlier_attempts(ledger, run, stored.id, opened, gated)?);
@@ -84,14 +91,22 @@ impl GateHistory {
 
 fn earlier_attempts(ledger: &TrustedLedger, run: &Run, id: RunId, opened: u64, gated: &Gated) -> Result<usize> {
     let mut earlier = BTreeSet::new();
-    for (other, closed) in ledger.attempts(run.identity().evaluation)? {
-        if closed < opened {
-            earlier.insert(other);
+    for other in ledger.other_attempts([run], &[id])? {
+        if other.closed_at < opened {
+            earlier.insert(other.id);
         }
     }
-    let subject = RulesRecord(gated.rules.clone()).subject();
-    let same_rules = ledger.entries(Key::Subject(Kind::DECISION, subject), &|_| true)?;
+    let rules = RulesRecord(gated.rules.clone());
+    let same_rules = ledger.entries(Key::Subject(Kind::DECISION, rules.format_1_subject()), &|_| true)?;
     earlier.extend(same_rules.iter().filter_map(|entry| entry.run));
+    let kept = without_baseline_name(&gated.rules);
+    for record in ledger.records(Key::Subject(Kind::DECISION, rules.subject()), &|_| true)? {
+        // One that cannot be read had the same limits, so it may have had the same rules.
+        let body = record.json::<DecisionRecord>().ok();
+        if body.is_none_or(|body| body.rules == kept && body.baseline_id == gated.baseline_id) {
+            earlier.extend(record.entry.run);
+        }
+    }
     earlier.retain(|other| *other != id && Some(*other) != gated.baseline_id);
     Ok(earlier.len())
 }

@@ -1,10 +1,11 @@
 //! The bodies of the records that a gate signs. A change here changes what is stored.
 
 use super::Gated;
-use crate::audit::{GatedTask, Outcome, Rules};
+use crate::audit::{GatedTask, Outcome, RuleCheck, Rules};
 use crate::evidence::{Digest, json};
 use crate::proof::RunId;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The body of a rules record.
 #[derive(Serialize, Deserialize)]
@@ -12,25 +13,65 @@ use serde::{Deserialize, Serialize};
 pub(super) struct RulesRecord(pub Rules);
 
 impl RulesRecord {
-    /// The number under which the rules, and the decisions that they gave, are found.
+    /// The number under which the rules, and the decisions that they gave, are found. It can never be erased, so it
+    /// is made of their limits alone, and of no name.
     pub(super) fn subject(&self) -> u64 {
+        let mut numbers = Vec::new();
+        gather_numbers(&serde_json::json!(self), &mut numbers);
+        Digest::of_value(&numbers.into()).number()
+    }
+
+    /// The number under which format 1 has the decisions that they gave.
+    pub(super) fn format_1_subject(&self) -> u64 {
         Digest::of(json::to_vec(self)).number()
     }
 }
 
-/// The body of a decision record. It names no case, as it outlives their erasure.
+fn gather_numbers(value: &Value, numbers: &mut Vec<Value>) {
+    match value {
+        Value::Number(_) => numbers.push(value.clone()),
+        Value::Object(members) => {
+            for member in members.values() {
+                gather_numbers(member, numbers);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Rules as a decision keeps them: the baseline goes by its id, and not by the name or the path that was typed.
+pub(super) fn without_baseline_name(rules: &Rules) -> Rules {
+    let mut rules = rules.clone();
+    if let Some(baseline) = &mut rules.baseline {
+        baseline.run = None;
+    }
+    rules
+}
+
+/// What a decision says in words, which may name runs and quote their logs.
+#[derive(Serialize)]
+pub(super) struct DecisionRemarks<'a> {
+    checks: &'a [RuleCheck],
+    notes: &'a [String],
+}
+
+impl<'a> DecisionRemarks<'a> {
+    pub(super) fn of(gated: &'a Gated) -> Self {
+        Self { checks: &gated.decision.checks, notes: &gated.decision.notes }
+    }
+}
+
+/// The body of a decision record. It names no case and no run, as it outlives their erasure.
 #[derive(Serialize, Deserialize)]
 pub(super) struct DecisionRecord {
-    run: String,
     pub decision: Outcome,
     score: Option<f64>,
     /// Kept for people and other programs. No later decision depends on them.
     #[serde(skip_deserializing)]
     tasks: Vec<GatedTask>,
     checks: Vec<CheckRecord>,
-    notes: Vec<String>,
     pub rules: Rules,
-    baseline_id: Option<RunId>,
+    pub baseline_id: Option<RunId>,
     registered: bool,
     earlier_attempts: Option<usize>,
     /// The indices of the decisions and of the rival rules that were told with it.
@@ -44,7 +85,6 @@ pub(super) struct DecisionRecord {
 struct CheckRecord {
     name: String,
     outcome: Outcome,
-    message: String,
 }
 
 impl DecisionRecord {
@@ -52,17 +92,15 @@ impl DecisionRecord {
         let decision = gated.decision.clone();
         let mut checks = Vec::new();
         for check in decision.checks {
-            checks.push(CheckRecord { name: check.name, outcome: check.outcome, message: check.message });
+            checks.push(CheckRecord { name: check.name, outcome: check.outcome });
         }
         let history = &gated.history;
         Self {
-            run: decision.run,
             decision: decision.decision,
             score: decision.score,
             tasks: decision.tasks,
             checks,
-            notes: decision.notes,
-            rules: gated.rules.clone(),
+            rules: without_baseline_name(&gated.rules),
             baseline_id: gated.baseline_id,
             registered: history.registered,
             earlier_attempts: history.earlier_attempts,

@@ -91,7 +91,7 @@ fn isolation_does_not_store_an_encrypted_runs_prompt_in_the_clear() {
     user.ok(&["key", "generate", "--age"]);
     user.write("eval.toml", EVAL.replace("careful", "secretive").replace("20", "7"));
     user.ok(&["run", "eval.toml", "--to", &mock.url, "--model", "smol", "--name", "b", "--policy", "confidential"]);
-    user.run(&["isolate", "a", "b", "--to", &mock.url]).exits(2).says("--policy");
-    user.ok(&["isolate", "a", "b", "--to", &mock.url, "--policy", "confidential"]);
+    user.run(&["isolate", "a", "b", "--to", &mock.url, "--policy", "internal"]).exits(2).says("protects it less");
+    user.ok(&["isolate", "a", "b", "--to", &mock.url]);
     assert!(!user.disk_holds("secretive"));
 }

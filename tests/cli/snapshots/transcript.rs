@@ -44,8 +44,8 @@ impl Transcript {
         let mut transcript = Self::empty();
         transcript.hides_random_values = false;
         // One of its runs is kept for 180 days, and is overdue after that.
-        transcript.text_user = crate::clock::on(&transcript.text_user, "2027-01-05");
-        transcript.json_user = crate::clock::on(&transcript.json_user, "2027-01-05");
+        transcript.text_user = crate::preload::on_date(&transcript.text_user, "2027-01-05");
+        transcript.json_user = crate::preload::on_date(&transcript.json_user, "2027-01-05");
         for user in transcript.users() {
             copy_tree(fixture("format-1"), user.path(""));
             std::fs::rename(user.path("ledger"), user.path(".evl")).unwrap();

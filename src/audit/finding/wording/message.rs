@@ -222,6 +222,7 @@ impl std::fmt::Display for Objection {
         match self {
             Self::Unchanged(layer) => write!(f, "no change in {layer} was recorded"),
             Self::ChangedTogether(layers) => write!(f, "{} changed together", names(layers)),
+            Self::Withheld(layers) => write!(f, "{} may have changed unseen, as text is withheld", names(layers)),
             Self::FaultyRun => f.write_str("a run did not go as configured"),
             Self::NothingPaired => f.write_str("no cases could be paired"),
             Self::NothingDiffers => f.write_str("no paired result differs, so there is nothing to credit"),

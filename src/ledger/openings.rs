@@ -1,0 +1,148 @@
+//! Finding a run: by its id, its name, or the input that it was made from.
+//!
+//! A look-up number made from a name would confirm a guess at it long after its erasure. So no name has one, and the
+//! first look-up reads the opening of every run.
+
+use super::{Key, Ledger, StoredRun};
+use crate::error::{Error, Result};
+use crate::evidence::{Digest, Fingerprint, Input};
+use crate::proof::{Commit, Entry, Kind, RunId};
+use crate::verify::Opening;
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// The openings that have been read, in order.
+#[derive(Default)]
+pub struct Openings(Mutex<ReadSoFar>);
+
+#[derive(Default, Clone)]
+struct ReadSoFar {
+    list: Arc<Vec<Opening>>,
+    size: u64,
+    /// The latest authority record then. A later one may be an erasure.
+    authority: u64,
+}
+
+/// Format 1 gave a run of files the start of their digest as its id.
+fn format_1_id(input: &Input) -> RunId {
+    RunId(std::array::from_fn(|at| input.digest.0[at]))
+}
+
+/// The digest from which a name's keyed form is made.
+pub fn digest_of_name(name: &str) -> Digest {
+    Digest::of_parts(["name", name])
+}
+
+impl Ledger {
+    pub(crate) fn runs(&self) -> Result<Vec<StoredRun<'_>>> {
+        Ok(self.all_openings()?.iter().map(|opening| StoredRun::new(self, opening.clone())).collect())
+    }
+
+    fn all_openings(&self) -> Result<Arc<Vec<Opening>>> {
+        let lock = || self.openings.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = std::mem::take(&mut *lock());
+        if known.authority != self.authority().latest() {
+            known = ReadSoFar { authority: self.authority().latest(), ..ReadSoFar::default() };
+        }
+        self.commits_from(Key::Kind(Kind::RUN), known.size, &mut |commits| {
+            Arc::make_mut(&mut known.list).extend(self.openings_in(commits)?);
+            Ok(())
+        })?;
+        known.size = self.size();
+        lock().clone_from(&known);
+        Ok(known.list)
+    }
+
+    fn openings_in(&self, commits: &[Commit]) -> Result<Vec<Opening>> {
+        let mut opened = Vec::new();
+        for commit in commits.iter().filter(|commit| commit.entries.iter().any(|entry| entry.kind == Kind::RUN)) {
+            opened.push(commit.header.first..commit.header.end());
+        }
+        let is_opening = |entry: &Entry| {
+            let commit = opened.get(opened.partition_point(|commit| commit.end <= entry.index));
+            Opening::takes(entry.kind) && commit.is_some_and(|commit| commit.contains(&entry.index))
+        };
+        let mut openings = Vec::new();
+        self.read_records(commits, &is_opening, &mut |records| {
+            openings.extend(Opening::all_among(&records)?);
+            Ok(())
+        })?;
+        Ok(openings)
+    }
+
+    /// A recorder also finds a run of its own whose name it cannot decrypt.
+    pub(crate) fn run_named(&self, name: &str) -> Result<Option<StoredRun<'_>>> {
+        let keyed = self.digest_key().map(|key| key.apply(digest_of_name(name)));
+        let has_name = |opening: &&Opening| match opening.header.name_absent {
+            None => opening.header.name == name,
+            Some(_) => opening.keyed_name.is_some_and(|own| Some(own.name) == keyed),
+        };
+        let openings = self.all_openings()?;
+        let mut found = openings.iter().filter(has_name);
+        let Some(first) = found.next() else { return Ok(None) };
+        if let Some(second) = found.next() {
+            let ids = format!("{} and {}", first.id.short(), second.id.short());
+            let problem =
+                format!("the runs {ids} are both called `{name}`: one's recorder could not read the other's name");
+            return Err(Error::input(problem).hint("give the id"));
+        }
+        let mut run = StoredRun::new(self, first.clone());
+        run.opening.name = name.into();
+        Ok(Some(run))
+    }
+
+    /// For a run that some record names, and that must therefore have been opened.
+    pub(crate) fn existing_run(&self, id: RunId) -> Result<StoredRun<'_>> {
+        self.run(id)?.ok_or_else(|| Error::failed(format!("run {id} is named in the ledger, and was never opened")))
+    }
+
+    pub(crate) fn run(&self, id: RunId) -> Result<Option<StoredRun<'_>>> {
+        let Some(first) = self.catalog.ranges(Key::Run(id)).first().map(|range| range.start) else { return Ok(None) };
+        let openings = self.openings_in(&[self.commit_holding(first)?])?;
+        Ok(openings.into_iter().find(|opening| opening.id == id).map(|opening| StoredRun::new(self, opening)))
+    }
+
+    pub(crate) fn find_run(&self, wanted: &str) -> Result<Option<StoredRun<'_>>> {
+        if let Some(run) = self.run_named(wanted)? {
+            return Ok(Some(run));
+        }
+        let ids = if wanted.len() >= 6 { self.catalog.runs_starting(wanted) } else { Vec::new() };
+        let mut found = ids.into_iter().filter_map(|id| self.run(id).transpose()).collect::<Result<Vec<_>>>()?;
+        match found.len() {
+            0 | 1 => Ok(found.pop()),
+            several => Err(Error::input(format!("the ids of {several} runs start with {wanted}"))
+                .hint("give more of the id; `evl runs` lists them")),
+        }
+    }
+
+    /// The runs that were made from `input`, oldest first. Where a run's digests are locked or erased, only the very
+    /// files that it was made from are known as its own.
+    pub(crate) fn runs_made_from(&self, input: &Input) -> Result<Vec<StoredRun<'_>>> {
+        let mut runs = Vec::from_iter(self.run(format_1_id(input))?);
+        for run in self.runs_of_size(input.size)? {
+            if run.is_made_from(input).unwrap_or(input.stamp.is_some() && run.stamp == input.stamp) {
+                runs.push(run);
+            }
+        }
+        Ok(runs)
+    }
+
+    /// The runs whose input had this size.
+    pub(crate) fn runs_of_size(&self, size: u64) -> Result<Vec<StoredRun<'_>>> {
+        let mut runs = Vec::new();
+        self.commits(Some(Key::Subject(Kind::RUN, size)), &mut |commits| {
+            let openings = self.openings_in(commits)?.into_iter().filter(|opening| opening.entry.subject == Some(size));
+            runs.extend(openings.map(|opening| StoredRun::new(self, opening)));
+            Ok(())
+        })?;
+        Ok(runs)
+    }
+}
+
+impl StoredRun<'_> {
+    /// None if its digests are locked or erased.
+    pub fn is_made_from(&self, input: &Input) -> Option<bool> {
+        self.digests.iter().find_map(|digests| {
+            digests.fingerprint(digests.input?, self.ledger.digest_key()).same_as(Fingerprint::Plain(input.digest))
+        })
+    }
+}
