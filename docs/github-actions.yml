@@ -9,7 +9,7 @@
 # that ledger's first owner: a gate on a ledger that the job does not trust is inconclusive.
 #
 # Files in the repository:
-#   evals/baseline.zip    from `evl bundle`
+#   evals/baseline.zip    from `evl bundle BASELINE -o evals/baseline.zip --scores-only --comparable`
 #   evals/gate.toml       the rules, with max_lost, or a margin under [baseline]
 #   evals/run             your script, which writes the harness's logs to the folder that it is given
 name: Evaluation gate

@@ -151,7 +151,8 @@ pub fn key_text(given: &str) -> Result<String> {
 
 #[derive(clap::Args, Default)]
 pub struct PolicyArguments {
-    /// public, internal, confidential, personal, minimal, or a TOML file [default: internal]
+    /// public, internal, confidential, personal, minimal, or a TOML file [default: internal, or that of the run
+    /// that is repeated]
     #[arg(long)]
     pub policy: Option<String>,
     /// Encrypt to this age or SSH public key and to those in the policy; your own is used only if there is none
