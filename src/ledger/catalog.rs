@@ -1,4 +1,4 @@
-//! Which commits hold the records of a run, of a kind, or under a name. It holds no user text.
+//! Which commits hold the records of a run, of a kind, or with a subject. It holds no user text.
 
 use super::Home;
 use super::log::{self, AtCommit, Log};
@@ -187,7 +187,7 @@ impl Catalog {
 }
 
 /// The root of the first `size` records, if a commit ends there.
-fn root_at(log: &Log, size: u64) -> Option<Hash> {
+pub fn root_at(log: &Log, size: u64) -> Option<Hash> {
     if size == log.size() {
         return Some(log.tip.frontier.root());
     }

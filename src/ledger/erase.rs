@@ -2,12 +2,15 @@
 
 use super::log::{self, Log};
 use super::{Draft, Erased, Ledger, Selection, Writer};
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::proof::{Erasure, Kind, RECORDS_MAX, RunId, control};
 use std::ops::Range;
 
 /// Overwrites the bodies that an erasure lists, a commit at a time.
 pub(super) fn zero_targets(log: &Log, erasure: &Erasure) -> Result<()> {
+    if let Some(folder) = log.store.index_folder() {
+        crate::store::index::forget_names(&folder).at(folder.display())?;
+    }
     let mut done_until = 0;
     for &(start, end) in &erasure.targets {
         while done_until < end {

@@ -20,6 +20,7 @@ mod log;
 mod masking;
 mod members;
 mod mirror;
+mod names;
 mod narrator;
 mod numbering;
 mod open_run;
@@ -61,7 +62,7 @@ use crate::store::{Location, Store};
 use catalog::Catalog;
 use last_seen::LastSeen;
 use log::Log;
-use openings::Openings;
+use names::Names;
 use read::{DataKeys, SharedTexts};
 use std::sync::OnceLock;
 
@@ -73,7 +74,7 @@ pub struct Ledger {
     last_seen: LastSeen,
     data_keys: DataKeys,
     shared_texts: SharedTexts,
-    openings: Openings,
+    names: Names,
     digest_key: OnceLock<Option<DigestKey>>,
 }
 
@@ -105,7 +106,7 @@ impl Ledger {
             last_seen,
             data_keys: DataKeys::default(),
             shared_texts: SharedTexts::default(),
-            openings: Openings::default(),
+            names: Names::default(),
             digest_key: OnceLock::new(),
         }
     }

@@ -1,8 +1,8 @@
 //! Opening a run: under which name, and under which policy.
 
 use super::draft::ActivePolicy;
+use super::names::digest_of_name;
 use super::numbering::Numbering;
-use super::openings::digest_of_name;
 use super::runs::require_name;
 use super::writer::Drafts;
 use super::{AppendSummary, Draft, Ledger, Naming, Writer};
@@ -51,7 +51,7 @@ pub fn open_run(
     // A recorder may be unable to decrypt the name that it gave.
     let is_own = || Ok::<_, Error>(writer.ledger.run_named(&new.header.name)?.is_some_and(|named| named.id == id));
     let name = if run.opening.name_absent.is_some() && is_own()? { new.header.name.clone() } else { run.opening.name };
-    if wanted.is_explicit && policy.text != wanted.policy.text {
+    if wanted.is_explicit && !policy.says_the_same_as(&wanted.policy) {
         let problem =
             format!("run {name} is already in the ledger under the policy `{}`, which cannot be changed", policy.name);
         return Err(Error::input(problem).hint("erase it and use another ledger, or leave out --policy"));

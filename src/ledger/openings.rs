@@ -1,60 +1,47 @@
 //! Finding a run: by its id, its name, or the input that it was made from.
-//!
-//! A look-up number made from a name would confirm a guess at it long after its erasure. So no name has one, and the
-//! first look-up reads the opening of every run.
 
+use super::names::digest_of_name;
 use super::{Key, Ledger, StoredRun};
 use crate::error::{Error, Result};
-use crate::evidence::{Digest, Fingerprint, Input};
+use crate::evidence::{Fingerprint, Input};
 use crate::proof::{Commit, Entry, Kind, RunId};
 use crate::verify::Opening;
-use std::sync::{Arc, Mutex, PoisonError};
 
-/// The openings that have been read, in order.
-#[derive(Default)]
-pub struct Openings(Mutex<ReadSoFar>);
-
-#[derive(Default, Clone)]
-struct ReadSoFar {
-    list: Arc<Vec<Opening>>,
-    size: u64,
-    /// The latest authority record then. A later one may be an erasure.
-    authority: u64,
-}
+/// How many runs' openings are fetched together.
+const BATCH_COMMITS: usize = 64;
 
 /// Format 1 gave a run of files the start of their digest as its id.
 fn format_1_id(input: &Input) -> RunId {
     RunId(std::array::from_fn(|at| input.digest.0[at]))
 }
 
-/// The digest from which a name's keyed form is made.
-pub fn digest_of_name(name: &str) -> Digest {
-    Digest::of_parts(["name", name])
+fn opens_a_run(commit: &Commit) -> bool {
+    commit.entries.iter().any(|entry| entry.kind == Kind::RUN)
 }
 
 impl Ledger {
     pub(crate) fn runs(&self) -> Result<Vec<StoredRun<'_>>> {
-        Ok(self.all_openings()?.iter().map(|opening| StoredRun::new(self, opening.clone())).collect())
+        Ok(self.openings_from(0)?.into_iter().map(|opening| StoredRun::new(self, opening)).collect())
     }
 
-    fn all_openings(&self) -> Result<Arc<Vec<Opening>>> {
-        let lock = || self.openings.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut known = std::mem::take(&mut *lock());
-        if known.authority != self.authority().latest() {
-            known = ReadSoFar { authority: self.authority().latest(), ..ReadSoFar::default() };
-        }
-        self.commits_from(Key::Kind(Kind::RUN), known.size, &mut |commits| {
-            Arc::make_mut(&mut known.list).extend(self.openings_in(commits)?);
+    /// Those of every run, from the commit that starts at `first`.
+    pub(super) fn openings_from(&self, first: u64) -> Result<Vec<Opening>> {
+        let mut openings = Vec::new();
+        let mut batch = Vec::new();
+        self.commits_from(Key::Kind(Kind::RUN), first, &mut |commits| {
+            batch.extend(commits.iter().filter(|commit| opens_a_run(commit)).cloned());
+            if batch.len() >= BATCH_COMMITS {
+                openings.extend(self.openings_in(&std::mem::take(&mut batch))?);
+            }
             Ok(())
         })?;
-        known.size = self.size();
-        lock().clone_from(&known);
-        Ok(known.list)
+        openings.extend(self.openings_in(&batch)?);
+        Ok(openings)
     }
 
     fn openings_in(&self, commits: &[Commit]) -> Result<Vec<Opening>> {
         let mut opened = Vec::new();
-        for commit in commits.iter().filter(|commit| commit.entries.iter().any(|entry| entry.kind == Kind::RUN)) {
+        for commit in commits.iter().filter(|commit| opens_a_run(commit)) {
             opened.push(commit.header.first..commit.header.end());
         }
         let is_opening = |entry: &Entry| {
@@ -71,13 +58,17 @@ impl Ledger {
 
     /// A recorder also finds a run of its own whose name it cannot decrypt.
     pub(crate) fn run_named(&self, name: &str) -> Result<Option<StoredRun<'_>>> {
-        let keyed = self.digest_key().map(|key| key.apply(digest_of_name(name)));
-        let has_name = |opening: &&Opening| match opening.header.name_absent {
+        let plain = digest_of_name(name);
+        let keyed = self.digest_key().map(|key| key.apply(plain));
+        let has_name = |opening: &Opening| match opening.header.name_absent {
             None => opening.header.name == name,
             Some(_) => opening.keyed_name.is_some_and(|own| Some(own.name) == keyed),
         };
-        let openings = self.all_openings()?;
-        let mut found = openings.iter().filter(has_name);
+        let mut named = Vec::new();
+        for id in self.runs_that_may_be_called(&[plain, keyed.unwrap_or(plain)])? {
+            named.extend(self.opening(id)?.filter(has_name));
+        }
+        let mut found = named.into_iter();
         let Some(first) = found.next() else { return Ok(None) };
         if let Some(second) = found.next() {
             let ids = format!("{} and {}", first.id.short(), second.id.short());
@@ -85,7 +76,7 @@ impl Ledger {
                 format!("the runs {ids} are both called `{name}`: one's recorder could not read the other's name");
             return Err(Error::input(problem).hint("give the id"));
         }
-        let mut run = StoredRun::new(self, first.clone());
+        let mut run = StoredRun::new(self, first);
         run.opening.name = name.into();
         Ok(Some(run))
     }
@@ -96,9 +87,13 @@ impl Ledger {
     }
 
     pub(crate) fn run(&self, id: RunId) -> Result<Option<StoredRun<'_>>> {
+        Ok(self.opening(id)?.map(|opening| StoredRun::new(self, opening)))
+    }
+
+    pub(super) fn opening(&self, id: RunId) -> Result<Option<Opening>> {
         let Some(first) = self.catalog.ranges(Key::Run(id)).first().map(|range| range.start) else { return Ok(None) };
         let openings = self.openings_in(&[self.commit_holding(first)?])?;
-        Ok(openings.into_iter().find(|opening| opening.id == id).map(|opening| StoredRun::new(self, opening)))
+        Ok(openings.into_iter().find(|opening| opening.id == id))
     }
 
     pub(crate) fn find_run(&self, wanted: &str) -> Result<Option<StoredRun<'_>>> {

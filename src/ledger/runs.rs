@@ -29,6 +29,7 @@ pub struct StoredRun<'a> {
     pub(super) stamp: Option<u64>,
     pub(super) digests: Vec<Digests>,
     pub(super) keyed_name: Option<KeyedName>,
+    name_entry: Entry,
 }
 
 /// The digests of the files that a run was read from.
@@ -53,13 +54,13 @@ impl SourceFiles {
 
 impl<'a> StoredRun<'a> {
     pub(super) fn new(ledger: &'a Ledger, opening: Opening) -> Self {
-        let Opening { id, header, entry, is_format_1, stamp, digests, keyed_name } = opening;
-        Self { ledger, id, opening: header, entry, is_format_1, stamp, digests, keyed_name }
+        let Opening { id, header, entry, is_format_1, stamp, digests, keyed_name, name_entry } = opening;
+        Self { ledger, id, opening: header, entry, is_format_1, stamp, digests, keyed_name, name_entry }
     }
 
     fn into_opening(self) -> Opening {
-        let Self { id, opening, entry, is_format_1, stamp, digests, keyed_name, .. } = self;
-        Opening { id, header: opening, entry, is_format_1, stamp, digests, keyed_name }
+        let Self { id, opening, entry, is_format_1, stamp, digests, keyed_name, name_entry, .. } = self;
+        Opening { id, header: opening, entry, is_format_1, stamp, digests, keyed_name, name_entry }
     }
 
     /// Whether the run has a record of this very case.

@@ -177,6 +177,11 @@ impl Policy {
         }
     }
 
+    /// Comments and layout make no difference, so a later release may reword those of a shipped policy.
+    pub(crate) fn says_the_same_as(&self, other: &Self) -> bool {
+        self.text.parse::<toml::Table>() == other.text.parse()
+    }
+
     /// How it protects records of this kind less than `other` does, if it does.
     pub(crate) fn laxity_for(&self, kind: Kind, other: &Self) -> Option<String> {
         let ours = self.rule(kind);

@@ -4,7 +4,18 @@
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+/// It lies beside sled's files, as sled keeps old values on disk, and an erasure must be rid of these.
+const NAMES_FILE: &str = "names";
+
+/// Removes the look-up numbers of the runs' names from the index in `folder`, whichever machine wrote them.
+pub fn forget_names(folder: &Path) -> std::io::Result<()> {
+    match std::fs::remove_file(folder.join(NAMES_FILE)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
 
 pub struct Index {
     pub folder: PathBuf,
@@ -35,12 +46,25 @@ impl Index {
         }
     }
 
+    pub fn names(&self) -> Option<Vec<u8>> {
+        self.content_of(&std::fs::read(self.folder.join(NAMES_FILE)).ok()?)
+    }
+
+    pub fn save_names(&self, content: &[u8]) {
+        let saved =
+            super::OutputFile::write(&self.folder.join(NAMES_FILE), super::Readers::Owner, self.tagged(content));
+        tracing::debug!(saved = saved.is_ok(), "index of names");
+    }
+
+    fn tagged(&self, content: &[u8]) -> Vec<u8> {
+        [&self.mac(content).finalize().into_bytes()[..], content].concat()
+    }
+
     fn write_page(&self, db: &sled::Db, number: u64, content: &[u8]) -> sled::Result<()> {
         if number == 0 {
             db.clear()?;
         }
-        let tag = self.mac(content).finalize().into_bytes();
-        db.insert(number.to_be_bytes(), [&tag[..], content].concat())?;
+        db.insert(number.to_be_bytes(), self.tagged(content))?;
         db.flush()?;
         Ok(())
     }

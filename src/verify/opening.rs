@@ -44,6 +44,8 @@ pub struct Opening {
     pub header: RunHeader,
     /// The entry of the `run` record.
     pub entry: Entry,
+    /// That of the record that has its name.
+    pub name_entry: Entry,
     /// Its name, its id and the digests of its text lie where no policy or erasure reaches them.
     pub is_format_1: bool,
     pub stamp: Option<u64>,
@@ -96,12 +98,23 @@ impl Opening {
         let name_absent = if is_format_1 { None } else { Some(Absence::Withheld) };
         let name = name.unwrap_or_else(|| id.short());
         let header = RunHeader { name, name_absent, how, format, writer, sources, parents, bundle };
-        Ok(Self { id, header, entry: record.entry.clone(), is_format_1, stamp, digests: Vec::new(), keyed_name: None })
+        let entry = record.entry.clone();
+        Ok(Self {
+            id,
+            header,
+            name_entry: entry.clone(),
+            entry,
+            is_format_1,
+            stamp,
+            digests: Vec::new(),
+            keyed_name: None,
+        })
     }
 
     fn add(&mut self, record: &Record) -> Result<()> {
         match record.entry.kind {
             Kind::NAME => {
+                self.name_entry = record.entry.clone();
                 self.header.name_absent = record.body.as_ref().err().copied();
                 self.header.name = record.json_if_present()?.unwrap_or_else(|| self.id.short());
             }

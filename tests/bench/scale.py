@@ -14,7 +14,7 @@ KEY = "evl-bench"
 
 
 def ten_million(bench: Bench) -> None:
-    # With its opening, manifest, profile and close, a run of 498 cases has 1,001 records.
+    # With its opening, manifest, profile and close, a run of 498 cases has about 1,000 records.
     template = b"".join(inputs.events("RUN", tasks=1, cases=498, length=40))
     with bench.started(bench.binary, "append", piped=True) as process:
         assert process.child.stdin
@@ -30,6 +30,9 @@ def ten_million(bench: Bench) -> None:
     say("runs", bench.evl("runs"))
     cost = bench.evl("verify")
     say("verify", cost, "under 200 MB", cost.megabytes < 200)
+    found = bench.evl("find", "Jane Doe")
+    ratio = found.seconds / cost.seconds
+    say("find", f"{found} | {ratio:.2f} of verify", "at most 3, under 200 MB", ratio <= 3 and found.megabytes < 200)
     bench.remove("ledger/index")
     say("open without an index", bench.evl("checkpoint"))
 

@@ -25,6 +25,8 @@ def ledger(bench: Bench) -> None:
     compare(f"append 200,000 responses, {bench.megabytes('lines'):.0f} MB", ours, "SQLite", theirs, 0.5)
     ours, theirs = bench.best(lambda: bench.evl("verify"), lambda: bench.run("openssl", "dgst", "-sha256", "lines"))
     compare("verify those", ours, "openssl dgst", theirs, 1.1)
+    found, verified = bench.best(lambda: bench.evl("find", "Jane Doe"), lambda: bench.evl("verify"))
+    compare("find a name in those", found, "verify", verified, 3)
 
 
 def acknowledged(bench: Bench) -> None:

@@ -191,6 +191,7 @@ fn its_owner_goes_on_appending_gating_and_publishing() {
     let user = owner();
     user.ok(&["import", "base.jsonl"]).says("nothing added");
     let base = user.read("base.jsonl");
+    user.pipe(&["append", "--policy", "confidential"], r#"{"kind":"close","run":"secret"}"#).exits(0);
     let rest: Vec<_> = base.lines().skip(5).map(|line| line.replace(r#""base""#, r#""open""#) + "\n").collect();
     user.append(&rest.concat());
     user.append(&base.replace(r#""base""#, r#""new""#));

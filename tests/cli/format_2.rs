@@ -319,3 +319,53 @@ fn a_raw_record_is_stored_against_its_response_and_reads_back_whole() {
     user.write("proof", user.ok(&["prove", &index, "--body", "body"]).stdout);
     user.ok(&["verify", "proof", "--body", "body"]).says("599 + 1 = 600").says("doc_hash");
 }
+
+#[test]
+fn many_runs_are_found_by_name_and_an_erasure_takes_the_index_of_names() {
+    let user = User::new();
+    let identity = user.colleague("officer");
+    let recipient = identity.ok(&["key", "generate", "--age"]).stdout;
+    let runs = |prefix: &str| String::from_iter((0..40).map(|at| run_of(&format!("{prefix}-{at}"), "m", &[1.0])));
+    user.append(&runs("clear"));
+    let other = user.colleague("other");
+    other.ok(&["trust", &user.key()]);
+    user.ok(&["key", "admit", &other.key(), "--role", "recorder"]);
+    other.pipe(&["append", "--policy", "personal", "--recipient", recipient.trim()], &runs("locked")).exits(0);
+
+    let names = user.path(".evl/index/names");
+    user.ok(&["check", "clear-7"]);
+    user.run(&["check", "locked-7"]).exits(2).says("goes by its id");
+    let saved = std::fs::read(&names).unwrap();
+    assert!(!holds(&saved, "clear-7"));
+    user.append(&run_of("later", "m", &[1.0]));
+    user.ok(&["check", "later"]);
+    user.with("EVL_AGE_IDENTITY", &identity.read("home-officer/age.key")).ok(&["check", "locked-7"]);
+    user.run(&["check", "locked-7"]).exits(2);
+
+    user.ok(&["erase", "clear-7", "--names", "--reason", "asked", "--yes"]);
+    assert!(!names.exists());
+    // As on a machine that had not yet seen the erasure.
+    std::fs::write(&names, &saved).unwrap();
+    user.run(&["check", "clear-7"]).exits(2);
+    assert_ne!(std::fs::read(&names).unwrap(), saved);
+    std::fs::write(&names, "damaged").unwrap();
+    user.ok(&["check", "clear-8"]);
+}
+
+#[test]
+#[ignore = "reads EVL_SHARED"]
+fn a_shared_few_shot_log_takes_at_most_four_tenths_of_its_size() {
+    let user = User::new();
+    copy_tree(shared("cases/strangers/lm-eval/kt-mmlu-pro-rerun/a"), user.path("a"));
+    let samples = files_under(user.path("a")).into_iter().find(|file| file.extension().unwrap() == "jsonl").unwrap();
+    let text = std::fs::read_to_string(&samples).unwrap();
+    let mut multiplied = String::new();
+    for (at, row) in text.lines().cycle().take(3000).enumerate() {
+        multiplied += &format!("{{\"doc_id\": {at},{}\n", row.split_once(',').unwrap().1);
+    }
+    std::fs::remove_file(&samples).unwrap();
+    std::fs::write(&samples, multiplied).unwrap();
+    user.ok(&["import", "a"]);
+    let size = |folder| files_under(user.path(folder)).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>();
+    assert!(size(".evl") * 10 <= size("a") * 4, "{} of {} bytes", size(".evl"), size("a"));
+}

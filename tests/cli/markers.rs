@@ -281,7 +281,7 @@ fn member_names(value: &Value, under: Option<&str>, names: &mut BTreeSet<String>
         match under {
             None => names.extend([key.clone()]),
             Some(wanted) if key == wanted => {
-                names.extend(member.as_object().into_iter().flat_map(|own| own.keys().cloned()))
+                names.extend(member.as_object().into_iter().flat_map(|own| own.keys().cloned()));
             }
             Some(_) => {}
         }
