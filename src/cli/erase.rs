@@ -5,7 +5,7 @@ use super::screen::{BOLD, DOUBT, Screen};
 use crate::error::{Fault, Result};
 use crate::words::{count, quoted, some_of};
 use crate::workspace::{
-    EraseExpiredOptions, EraseMatchingOptions, EraseOptions, Erased, ErasedMentions, Erasures, HoldOptions,
+    EraseExpiredOptions, EraseMatchingOptions, EraseOptions, Erased, ErasedMentions, Erasures, FindOptions, HoldOptions,
 };
 use std::path::PathBuf;
 
@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Every record that mentions this text, in any run, with the rest of its case
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["run", "case", "task", "scores", "names", "expired"])]
     matching: Option<String>,
+    /// With --matching: not inside a longer word
+    #[arg(long, requires = "matching", conflicts_with_all = ["run", "expired"])]
+    word: bool,
     /// With --matching: write a signed receipt, which holds the reason and not the text
     #[arg(long, value_name = "FILE", requires = "matching", conflicts_with_all = ["run", "expired"])]
     receipt: Option<PathBuf>,
@@ -47,13 +50,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self { run, case, task, scores, names, matching, receipt, reason, yes: confirmed, .. } = self;
+        let Self { run, case, task, scores, names, matching, word, receipt, reason, yes: confirmed, .. } = self;
         if let Some(text) = matching {
             return erase_matching(
                 context,
                 &text,
                 &reason.unwrap_or_default(),
-                &EraseMatchingOptions { receipt, confirmed },
+                &EraseMatchingOptions { find: FindOptions { whole_words: word }, receipt, confirmed },
             );
         }
         let result = match run {
@@ -96,14 +99,25 @@ fn draw_matching(screen: &mut Screen, result: &ErasedMentions, options: &EraseMa
         let is = if result.erased { "was" } else { "is" };
         screen.line(format!("The text {is} in {}.", count(result.matched, "record")));
     }
+    if !result.mentions.is_empty() {
+        draw_mentions(screen, &result.mentions);
+    }
     for run in &result.runs {
         draw_run(screen, run, verb);
     }
+    if !result.lost_baselines.is_empty() {
+        let lost =
+            format!("{}, as format 1 has a baseline's words in its one record.", some_of(&result.lost_baselines));
+        screen.item(DOUBT, "Baselines that go: ", lost);
+    }
     if !result.remaining.is_empty() {
-        let mut why = "a key holder's name, a policy and the name of a format-1 run can never be erased".to_owned();
-        if !result.held.is_empty() {
-            why = format!("a legal hold is on {}; and {why}", some_of(&result.held));
-        }
+        let why = if result.held.is_empty() {
+            "these cannot be erased: key holders' names, policies and, in format 1, a run's name and a baseline that \
+            blocks or supersedes, until a new one takes its place"
+                .into()
+        } else {
+            format!("a legal hold is on {}", some_of(&result.held))
+        };
         screen.item(DOUBT, "It stays: ", format!("in {}, as {why}.", count(result.remaining.len(), "record")));
         draw_mentions(screen, &result.remaining);
     }

@@ -3,7 +3,7 @@ use super::context::Context;
 use super::screen::{BOLD, DOUBT, Screen};
 use crate::error::{Fault, Result};
 use crate::words::{count, some_of};
-use crate::workspace::{Mention, Mentions, UnreadRun};
+use crate::workspace::{FindOptions, Mention, Mentions, UnreadRun};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
@@ -15,11 +15,14 @@ const ROWS_MAX: usize = 200;
 #[derive(clap::Args)]
 pub struct Arguments {
     text: String,
+    /// Not inside a longer word, so that Ann is not found in Joanna
+    #[arg(long)]
+    word: bool,
 }
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mentions = context.workspace.find(&self.text)?;
+        let mentions = context.workspace.find(&self.text, FindOptions { whole_words: self.word })?;
         context.print(&mentions, draw)?;
         Ok(if mentions.unread.is_empty() { None } else { Some(Fault::Unestablished) })
     }
@@ -31,7 +34,8 @@ fn draw(screen: &mut Screen, mentions: &Mentions) {
     if mentions.matches.is_empty() {
         screen.line(format!("No {which} mentions it, of {} in the ledger.", mentions.searched));
     } else {
-        screen.line(format!("It is in {}, in {}.", count(mentions.matches.len(), which), count(runs.len(), "run")));
+        let of_runs = if runs.is_empty() { String::new() } else { format!(", in {}", count(runs.len(), "run")) };
+        screen.line(format!("It is in {}{of_runs}.", count(mentions.matches.len(), which)));
         draw_mentions(screen, &mentions.matches);
     }
     draw_unread(screen, &mentions.unread);
@@ -56,12 +60,12 @@ pub fn draw_mentions(screen: &mut Screen, mentions: &[Mention]) {
             left_out += 1;
         }
     }
-    let mut table = vec![["run", "case", "records"].map(String::from).to_vec()];
+    let mut table = vec![["run", "case", "records", "as in"].map(String::from).to_vec()];
     for found in places.values() {
-        let Mention { run, task, case, .. } = found[0];
+        let Mention { run, task, case, excerpt, .. } = found[0];
         let case = task.as_ref().zip(case.as_ref()).map_or("-".into(), |(task, case)| format!("{task}/{case}"));
         let records = some_of(found.iter().map(|own| format!("{} {}", own.kind, own.record)));
-        table.push(vec![run.as_deref().unwrap_or("-").into(), case, records]);
+        table.push(vec![run.as_deref().unwrap_or("-").into(), case, records, excerpt.clone()]);
     }
     screen.table(&table);
     if left_out > 0 {

@@ -45,7 +45,7 @@ pub(super) static KEYS: Keys = Keys {
     served_model: "model",
     usage_member: "usage",
     read_usage,
-    streamed_text: &["content", "text", "arguments", "reasoning", "reasoning_content"],
+    streamed_text: &["content", "text", "refusal", "arguments", "reasoning", "reasoning_content"],
     tokens: &["logprobs", "prompt_logprobs", "token_ids", "prompt_token_ids", "tokens"],
 };
 

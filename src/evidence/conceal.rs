@@ -70,12 +70,23 @@ impl Setting {
             Self::Default | Self::NotObservable | Self::Redacted => true,
             // A digest that a user gave is a digest of text like any other.
             Self::Concealed(_) | Self::Salted(_) => false,
-            Self::Known(Value::String(text)) => text.is_empty() || (is_listed() && !self.is_private(None)),
+            Self::Known(Value::String(text)) => {
+                text.is_empty() || (is_listed() && !self.is_private(None) && !may_be_local(text))
+            }
             Self::Known(Value::Array(items)) => items.is_empty(),
             Self::Known(Value::Object(members)) => members.is_empty(),
             Self::Known(Value::Null | Value::Bool(_) | Value::Number(_)) => true,
         }
     }
+}
+
+/// No public name has these signs of a path or an address, which [`Setting::is_local`] leaves in an identity.
+fn may_be_local(name: &str) -> bool {
+    let is_weights =
+        name.contains('/') && [".safetensors", ".bin", ".pt", ".parquet"].iter().any(|end| name.ends_with(end));
+    let is_port = |(_, port): (&str, &str)| port.parse::<u16>().is_ok();
+    let is_address = name.split_once('/').and_then(|(host, _)| host.split_once(':')).is_some_and(is_port);
+    is_weights || is_address || name.contains(['$', '\\']) || name.starts_with("file:")
 }
 
 impl Manifest {
@@ -177,8 +188,8 @@ mod tests {
             "task": {"planned": {"t": ["case-one"]}, "dataset": "arith"},
             "messages": {"system": "Pirate", "shots": 2},
             "decoding": {"guided_choice": ["yes"], "user": "jane", "logit_bias": {"4821": 1}},
-            "model": {"id": "/srv/weights", "revision": "main"},
-            "runtime": {"host": "gpu7"},
+            "model": {"id": "/srv/weights", "revision": "main", "weights": "jane/model.safetensors"},
+            "runtime": {"host": "gpu7", "server": "gpu7:8000/v1"},
             "changeable": {"model.revision": "someone pushes"},
             "note": "anything",
         }))

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use memchr::memmem::Finder;
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 /// One fact about a run.
@@ -170,6 +171,13 @@ impl Event {
         Ok(Envelope::of(line, Nesting::OfInput)?.run)
     }
 
+    /// Takes the name of its run out of an event's line, so that the name can be erased alone.
+    pub(crate) fn remove_run(line: &mut Vec<u8>) {
+        if let Some(place) = place_of_run(line) {
+            line.drain(place);
+        }
+    }
+
     /// The event as one line of JSON, without a newline.
     pub fn to_line(&self) -> Vec<u8> {
         json::to_vec(self)
@@ -195,6 +203,24 @@ impl Event {
             _ if self.case().is_some_and(|(task, _)| task.is_empty()) => Err(Error::input("`task` is empty")),
             _ => Ok(()),
         }
+    }
+}
+
+/// Where the member `run` lies, with one of the commas beside it.
+fn place_of_run(line: &[u8]) -> Option<Range<usize>> {
+    let mut parser = jiter::Jiter::new(line).with_allow_inf_nan();
+    let mut end_of_last = None;
+    let mut key = parser.next_object().ok()?;
+    while key? != "run" {
+        parser.next_skip().ok()?;
+        end_of_last = Some(parser.current_index());
+        key = parser.next_key().ok()?;
+    }
+    parser.next_skip().ok()?;
+    let end = parser.current_index();
+    match end_of_last {
+        Some(start) => Some(start..end),
+        None => Some(memchr::memchr(b'{', line)? + 1..end + memchr::memchr(b',', &line[end..])? + 1),
     }
 }
 

@@ -146,8 +146,10 @@ pub fn spell_out_lone_surrogates(bytes: &[u8]) -> Cow<'_, [u8]> {
     let mut mended = Vec::new();
     let mut copied = 0;
     let mut paired_until = 0;
-    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\ud"));
-    for at in ESCAPE.find_iter(bytes) {
+    static ESCAPES: LazyLock<[Finder; 2]> = LazyLock::new(|| ["\\ud", "\\uD"].map(Finder::new));
+    let mut places: Vec<_> = ESCAPES.iter().flat_map(|escape| escape.find_iter(bytes)).collect();
+    places.sort_unstable();
+    for at in places {
         let escaped = || bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
         match unit(at) {
             _ if at < paired_until || escaped() => {}

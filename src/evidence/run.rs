@@ -2,10 +2,11 @@
 
 use super::fold::Fold;
 use super::{
-    Absence, Case, CaseRef, CaseText, Detail, GradeCheck, GradeTally, Headline, KeepText, Keyed, Layer, Manifest,
-    Metric, Profile, Setting, Settings, Source, Summary, entry_named,
+    Absence, Case, CaseRef, CaseText, Defect, Detail, Event, GradeCheck, GradeTally, Headline, KeepText, Keyed, Layer,
+    Manifest, Metric, Profile, Setting, Settings, Source, Summary, entry_named,
 };
 use crate::error::{Error, Result};
+use crate::words::count;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -162,6 +163,17 @@ impl Run {
             texts.push(case.text.as_deref().cloned().unwrap_or_default());
         }
         Ok(texts)
+    }
+
+    /// What a replay or a regrade must say of the cases that it cannot repeat, so that their erasure raises no score.
+    pub(crate) fn erasure_to_inherit(&self) -> Option<Event> {
+        let in_part = self.all_cases().filter(|(_, case)| case.absence == Some(Absence::Erased)).count() as u64;
+        let erased = in_part + self.absent_cases.get(&Absence::Erased).unwrap_or(&0);
+        if erased == 0 {
+            return None;
+        }
+        let words = format!("its scores leave out {}, erased from the run that it repeats", count(erased, "case"));
+        Some(Event::Summary(Summary { defects: vec![Defect::Evidence(words)], ..Summary::default() }))
     }
 
     /// Whether a setting that cannot be read may name a built-in grader of `task`.

@@ -47,6 +47,6 @@ impl Writer {
         let policy =
             if runs.is_empty() { self.strictest_policy(Kind::REASON)? } else { self.policy_for(Kind::REASON, runs)? };
         let own = if let [only] = runs { Some(*only) } else { None };
-        Ok(policy.json(Kind::REASON, &policy.cleaned(text))?.about(own, None))
+        Ok(policy.json(Kind::REASON, &policy.cleaned(&self.masked_for(text, runs)?))?.about(own, None))
     }
 }

@@ -27,6 +27,7 @@ impl Ledger {
                 Ok(())
             })
         })?;
+        StoredBaseline::name_corrected(&mut baselines);
         Ok(baselines)
     }
 

@@ -4,9 +4,10 @@ use super::erase::erasure_drafts;
 use super::erase_plan::Choices;
 use super::{Erased, Ledger, Match, Search, Unread, Writer};
 use crate::error::{Error, Result};
+use crate::evidence::Disposition;
 use crate::privacy::Needle;
 use crate::proof::{Kind, RECORDS_MAX, RunId};
-use crate::verify::ReceiptCounts;
+use crate::verify::{ReceiptCounts, StoredBaseline};
 use std::collections::BTreeSet;
 
 /// What erasing a piece of text takes, and what it must leave.
@@ -20,6 +21,10 @@ pub struct MatchingErasure {
     /// The runs whose legal hold keeps some of them. None stands for the whole ledger.
     pub held: BTreeSet<Option<RunId>>,
     pub unread: Unread,
+    /// The names of the baselines that go whole, as format 1 has their words in their one record.
+    pub lost_baselines: Vec<String>,
+    /// The reason as it was stored.
+    pub reason: String,
     /// The index of the receipt's record, once it is done.
     pub receipt: Option<u64>,
 }
@@ -47,10 +52,8 @@ impl Ledger {
             let baseline = baselines
                 .iter()
                 .find(|own| own.entry.index == found.index || own.parts.iter().any(|part| part.index == found.index));
-            // The record that a baseline's verdicts rest on holds no text of anyone's, unless it is of format 1.
-            if !found.kind.may_be_erased()
-                || (found.kind == Kind::BASELINE && baseline.is_some_and(|own| !own.parts.is_empty()))
-            {
+            let whole_baseline = baseline.filter(|_| found.kind == Kind::BASELINE);
+            if !found.kind.may_be_erased() || whole_baseline.is_some_and(|own| must_stay(own, &baselines)) {
                 continue;
             }
             let frozen = baseline.into_iter().flat_map(|own| &own.baseline.runs).map(|run| Some(run.id));
@@ -60,13 +63,14 @@ impl Ledger {
                 erasure.held.insert(held);
                 continue;
             }
+            erasure.lost_baselines.extend(whole_baseline.map(|own| own.baseline.name.clone()));
             let choice = choices.entry(found.run).or_default();
             choice.records.insert(found.index);
             choice.name |= found.kind == Kind::NAME;
             choice.has_covered_text |=
                 found.kind.is_part_of_run() && found.kind != Kind::NAME || found.kind == Kind::SHARED;
             let Some(case) = found.case_number else { continue };
-            let is_in_id = found.case.as_ref().is_some_and(|case| needle.is_in(case.case.as_bytes()));
+            let is_in_id = found.case.as_ref().is_some_and(|case| needle.excerpt(case.case.as_bytes()).is_some());
             if is_in_id || found.kind.is_score() {
                 choice.ids.insert(case);
             }
@@ -90,6 +94,15 @@ impl Ledger {
     }
 }
 
+/// Whether a verdict rests on a `baseline` record. One of format 1 may go once it neither blocks nor alone corrects.
+fn must_stay(own: &StoredBaseline, all: &[StoredBaseline]) -> bool {
+    let is_corrected_by_another =
+        |earlier: &StoredBaseline| all.iter().any(|later| !later.parts.is_empty() && later.corrects(earlier));
+    let blocks = own.baseline.disposition == Disposition::Blocked && !is_corrected_by_another(own);
+    let corrects = all.iter().any(|earlier| own.corrects(earlier) && !is_corrected_by_another(earlier));
+    !own.parts.is_empty() || blocks || corrects
+}
+
 impl Writer {
     /// `reason` must not hold the text.
     pub(crate) fn erase_matching(&mut self, needle: &Needle, reason: &str) -> Result<MatchingErasure> {
@@ -98,7 +111,9 @@ impl Writer {
         // Most of the search is done without the lock, so that other writers are not kept waiting.
         let mut search = Search::default();
         self.ledger.search(needle, &mut search)?;
-        let reason = self.reason(reason, &[])?;
+        let runs: BTreeSet<_> = search.matches.iter().filter_map(|found| found.run).collect();
+        let words = self.masked_for(reason, &Vec::from_iter(runs))?;
+        let reason = self.reason(&words, &[])?;
         let policy = self.policy_for(Kind::RECEIPT, &[])?;
         let mut erasure = MatchingErasure::default();
         let added = self.commit_with(|view| {
@@ -118,6 +133,7 @@ impl Writer {
         self.carry_out_erasures()?;
         // What a crash left may hold the text even if no record does.
         self.ledger.log.store.destroy_set_aside()?;
+        erasure.reason = words;
         erasure.receipt = Some(added.end - 1);
         Ok(erasure)
     }

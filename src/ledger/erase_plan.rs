@@ -2,6 +2,7 @@
 
 use super::annotate::remarks_subject;
 use super::{Key, Ledger, StoredRun};
+use crate::audit::Rules;
 use crate::error::{Error, Result};
 use crate::evidence::CaseRef;
 use crate::proof::{Entry, ErasedWith, Kind, RunId};
@@ -161,6 +162,25 @@ impl Ledger {
         Ok((plans, held))
     }
 
+    /// Whether an erasure took anything that the run's digests cover.
+    pub(super) fn has_lost_text(&self, id: RunId) -> Result<bool> {
+        self.has_lost(id, |kind| kind.is_part_of_run() && !matches!(kind, Kind::NAME | Kind::KEYED_NAME))
+    }
+
+    /// Whether an erasure took a record of the run that is of such a kind.
+    pub(super) fn has_lost(&self, id: RunId, is_counted: fn(Kind) -> bool) -> Result<bool> {
+        let authority = self.authority();
+        let mut has_lost = false;
+        if authority.erasures().any(|(_, erasure)| erasure.run == Some(id)) {
+            self.commits(Some(Key::Run(id)), &mut |commits| {
+                let mut own = commits.iter().flat_map(|commit| &commit.entries).filter(|entry| entry.run == Some(id));
+                has_lost |= own.any(|entry| is_counted(entry.kind) && authority.erasure_of(entry.index).is_some());
+                Ok(())
+            })?;
+        }
+        Ok(has_lost)
+    }
+
     /// Those runs, and every replay and regrade that descends from them.
     fn with_descendants(&self, ids: &[RunId]) -> Result<Vec<StoredRun<'_>>> {
         let mut runs = self.runs()?;
@@ -244,10 +264,28 @@ impl Ledger {
                 let holder = runs.find(|other| *other != run.id && authority.is_held(Some(*other)));
                 let parts = stored.parts.iter().filter(|part| choice.name || part.kind == Kind::BASELINE_WORDING);
                 found.extend(parts.map(|part| (part.clone(), holder)));
+                if choice.name {
+                    found.extend(self.rules_against(&stored.baseline.name)?.into_iter().map(|entry| (entry, holder)));
+                }
             }
+        }
+        if choice.name {
+            found.extend(self.rules_against(&run.opening.name)?.into_iter().map(|entry| (entry, None)));
         }
         found.retain(|(entry, _)| authority.erasure_of(entry.index).is_none());
         Ok(found)
+    }
+
+    /// The registered rules that have this name for their baseline.
+    fn rules_against(&self, name: &str) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for record in self.records(Key::Kind(Kind::RULES), &|_| true)? {
+            let baseline = record.json::<Rules>().ok().and_then(|rules| rules.baseline?.run);
+            if baseline.as_deref() == Some(name) {
+                entries.push(record.entry);
+            }
+        }
+        Ok(entries)
     }
 
     /// Format 1 has the ids of cases in the diagnosis itself.

@@ -1,11 +1,11 @@
 //! Searches every record of a ledger for a piece of text.
 
 use super::Ledger;
-use crate::dialect::Dialect;
+use crate::dialect::payloads;
 use crate::error::Result;
-use crate::evidence::{Absence, CaseRef, Event, Response};
+use crate::evidence::{Absence, CaseRef, Event, json};
 use crate::parallel;
-use crate::privacy::Needle;
+use crate::privacy::{Needle, joined_texts};
 use crate::proof::{Commit, Entry, Kind, RunId};
 use crate::verify::Record;
 use std::collections::{BTreeMap, HashMap};
@@ -19,6 +19,7 @@ pub struct Match {
     /// The number of its case, where it has one.
     pub case_number: Option<u64>,
     pub case: Option<CaseRef>,
+    pub excerpt: String,
 }
 
 /// For each run, how many of its records are locked. None stands for the records of no run.
@@ -81,8 +82,12 @@ impl Ledger {
                     }
                     continue;
                 };
-                if needle.is_in(&content) || (record.entry.kind == Kind::CALL && is_in_decoded_call(needle, &content)) {
-                    found.matches.push(Match::of(&record.entry, &content));
+                let mut excerpt = needle.excerpt(&content);
+                if excerpt.is_none() && record.entry.kind == Kind::CALL {
+                    excerpt = excerpt_of_decoded_call(needle, &content);
+                }
+                if let Some(excerpt) = excerpt {
+                    found.matches.push(Match::of(&record.entry, &content, excerpt));
                 }
                 if record.entry.kind == Kind::RESPONSE {
                     last_response = Some((record, content));
@@ -123,7 +128,7 @@ impl Ledger {
 }
 
 impl Match {
-    fn of(entry: &Entry, content: &[u8]) -> Self {
+    fn of(entry: &Entry, content: &[u8], excerpt: String) -> Self {
         let names_its_case = matches!(
             entry.kind,
             Kind::RESPONSE | Kind::OUTCOME | Kind::GRADE | Kind::GRADE_DETAIL | Kind::LABEL | Kind::NOTE
@@ -136,6 +141,7 @@ impl Match {
             run: entry.run,
             case_number: entry.subject.filter(|_| has_number),
             case: event.as_ref().and_then(Event::case).map(|(task, case)| CaseRef::new(task, case)),
+            excerpt,
         }
     }
 }
@@ -151,16 +157,19 @@ fn name_cases_by_siblings(matches: &mut [Match]) {
 }
 
 /// A stream sends a name in pieces, and a body that is not UTF-8 is stored in base64.
-fn is_in_decoded_call(needle: &Needle, line: &[u8]) -> bool {
-    let Ok(Event::Call(call)) = Event::parse_stored(line) else { return false };
-    if needle.is_in(&call.request.bytes()) || needle.is_in(&call.response.bytes()) {
-        return true;
+fn excerpt_of_decoded_call(needle: &Needle, line: &[u8]) -> Option<String> {
+    let Ok(Event::Call(call)) = Event::parse_stored(line) else { return None };
+    let answer = call.response.bytes();
+    let mut events = Vec::new();
+    let mut plain = Vec::new();
+    for place in payloads(&answer, true) {
+        match json::value(&answer[place.clone()]) {
+            Ok(event) if event.is_object() => events.push(event),
+            _ => plain.push(&answer[place]),
+        }
     }
-    let Some(dialect) = Dialect::of(&call.path) else { return false };
-    let mut answer = Response::default();
-    dialect.read_answer(&call, &mut answer);
-    let mut texts = answer.output.iter().chain(&answer.reasoning).chain(&answer.error);
-    let mut tool_calls = answer.steps.iter().filter_map(|step| step.tool_calls.as_ref());
-    texts.any(|text| needle.is_in(text.as_bytes()))
-        || tool_calls.any(|calls| needle.is_in(calls.to_string().as_bytes()))
+    // The space around a piece that is no JSON has been trimmed, and may or may not have parted two words.
+    let mut texts = vec![call.request.bytes().to_vec(), answer.to_vec(), plain.concat(), plain.join(&b' ')];
+    texts.extend(joined_texts(&mut events).into_iter().map(String::into_bytes));
+    texts.iter().find_map(|text| needle.excerpt(text))
 }

@@ -19,9 +19,8 @@ use std::sync::Arc;
 
 /// A raw record is compressed against a response only this few events before it, as they must share a commit.
 const TIED_EVENTS_MAX: usize = 256;
-const GRADE_KEYS: [&str; 10] =
-    ["kind", "run", "task", "case", "trial", "metric", "score", "weight", "unparsed", "edited_from"];
-const LABEL_KEYS: [&str; 5] = ["kind", "run", "task", "case", "label"];
+const GRADE_KEYS: [&str; 9] = ["kind", "task", "case", "trial", "metric", "score", "weight", "unparsed", "edited_from"];
+const LABEL_KEYS: [&str; 4] = ["kind", "task", "case", "label"];
 
 /// One run on its way in.
 pub struct OpenRun {
@@ -235,7 +234,10 @@ impl OpenRun {
             let kind = if raw.case.is_some() { Kind::RAW } else { Kind::HEADER };
             return vec![(kind, std::mem::take(&mut raw.bytes))];
         }
-        let line = item.line.take();
+        let mut line = item.line.take();
+        if let Some(line) = &mut line {
+            Event::remove_run(line);
+        }
         let whole = |line: Option<Vec<u8>>| line.unwrap_or_else(|| item.event.to_line());
         match &item.event {
             Event::Manifest(manifest) => self.manifest_contents(manifest.clone()),

@@ -52,6 +52,15 @@ impl Writer {
         if found.is_empty() && !all.is_empty() { Ok(None) } else { self.choose(kind, &found).map(Some) }
     }
 
+    /// Words that a user typed, without what the policy of any of `runs` masks.
+    pub(super) fn masked_for(&self, words: &str, runs: &[RunId]) -> Result<String> {
+        let mut words = words.to_owned();
+        for (index, policy) in self.policies_of(runs)? {
+            words = ActivePolicy::new(index, &policy, None)?.cleaned(&words);
+        }
+        Ok(words)
+    }
+
     fn policies_of(&self, runs: &[RunId]) -> Result<Vec<(u64, Policy)>> {
         let mut policies = Vec::<(u64, Policy)>::new();
         for id in runs {

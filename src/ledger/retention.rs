@@ -221,7 +221,8 @@ fn standing(run: &StoredRun, due: Option<u64>, has_erasure: bool, now: u64) -> R
     let is_past = due.is_some_and(|due| due <= now);
     let overdue = is_past && would_take(true)?;
     let is_emptied = is_past && !overdue;
-    let erased = if !has_erasure {
+    // The remarks on a decision stand in this run's name, and also go with the run that it was compared with.
+    let erased = if !has_erasure || !run.ledger.has_lost(run.id, |kind| kind != Kind::REMARKS)? {
         None
     } else if is_emptied || !would_take(false)? {
         Some(ErasedExtent::AllText)

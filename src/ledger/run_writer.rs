@@ -127,14 +127,19 @@ impl RunWriter {
             if let Some((profile, manifest)) = profile {
                 let drafts = profile_drafts(&self.run, id, profile, &manifest)?;
                 let is_due = |view: &LockedView| view.tallies[&id].is_open_at(count);
-                if writer
-                    .commit_with(|view| Ok(if is_due(&view) { drafts[..].into() } else { Cow::default() }))?
-                    .is_empty()
-                {
+                let added = writer.commit_with(|view| {
+                    if !is_due(&view) {
+                        return Ok(Cow::default());
+                    }
+                    // The digests may cover text that was erased while the run was open. The profile comes last.
+                    let first = if view.ledger.has_lost_text(id)? { drafts.len() - 1 } else { 0 };
+                    Ok(drafts[first..].into())
+                })?;
+                if added.is_empty() {
                     continue;
                 }
-                self.written.summary.added += drafts.len() as u64;
-                count += drafts.len() as u64;
+                self.written.summary.added += added.end - added.start;
+                count += added.end - added.start;
             }
             let close = Draft::control(Kind::CLOSE, &writer.tallies[&id].close()).about(Some(id), None);
             if writer.commit_if(&close, |view| view.tallies[&id].is_open_at(count))? {

@@ -1,10 +1,11 @@
 //! Finds a piece of text in stored bytes, whatever its letter case and however JSON or a URL has escaped it.
 
+use super::spellings::{Sieve, pattern_for};
 use crate::error::{Error, Result};
-use crate::evidence::MASKED;
+use crate::evidence::{Event, MASKED};
 use regex::bytes::{Regex, RegexBuilder};
-use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 use unicode_normalization::UnicodeNormalization;
 
 const CHARS_MAX: usize = 2000;
@@ -12,49 +13,53 @@ const CHARS_MAX: usize = 2000;
 const BY_CHANCE_CHARS: usize = 10;
 const HASH_DIGITS_MIN: usize = 32;
 const BASE64_DIGITS_MIN: usize = 256;
-/// More letters than this give the quick search too many spellings to try at once.
-const ANCHOR_CHARS_MAX: usize = 4;
+/// How much is shown on either side of a mention.
+const CONTEXT_BYTES: usize = 16;
 
 /// The text that is looked for.
 pub struct Needle {
     pattern: Regex,
-    /// Matches wherever `pattern` may, and is many times quicker.
-    sieve: Option<Regex>,
+    sieve: Option<Sieve>,
     is_short: bool,
+    is_whole_words: bool,
 }
 
 impl Needle {
-    /// No error quotes the text.
-    pub fn new(text: &str) -> Result<Self> {
+    /// With `is_whole_words`, it is not found inside a longer word. No error quotes the text.
+    pub fn new(text: &str, is_whole_words: bool) -> Result<Self> {
         let text: String = text.trim().nfc().collect();
         let chars = text.chars().count();
         if !(2..=CHARS_MAX).contains(&chars) {
             return Err(Error::input(format!("the text to look for must have 2 to {CHARS_MAX} characters")));
         }
-        let words: Vec<String> = text.split_whitespace().map(|word| word.chars().map(spellings).collect()).collect();
-        let pattern = words.join(r"(?:\s|\\+[nrt]|\\+u00(?:20|a0|0a|0d|09)|%20|%0a|\+)+");
-        // Escapes of letters and digits are rare, so bytes that have one are simply searched in full.
-        let sieve = anchor(&text).map(|anchor| format!(r"(?-u:{anchor}|(?-i:\\u00[3-7]|%[3-7]))"));
-        Ok(Self {
-            pattern: compile(&pattern)?,
-            sieve: sieve.as_deref().map(compile).transpose()?,
-            is_short: chars < BY_CHANCE_CHARS,
-        })
+        let built = RegexBuilder::new(&pattern_for(&text)).case_insensitive(true).size_limit(1 << 27).build();
+        let pattern = built.map_err(|_| Error::input("the text to look for is too long"))?;
+        Ok(Self { pattern, sieve: Sieve::of(&text), is_short: chars < BY_CHANCE_CHARS, is_whole_words })
     }
 
-    pub fn is_in(&self, bytes: &[u8]) -> bool {
-        if self.sieve.as_ref().is_some_and(|sieve| !sieve.is_match(bytes)) {
-            return false;
+    /// The first mention in `bytes`, with a little of what surrounds it.
+    pub fn excerpt(&self, bytes: &[u8]) -> Option<String> {
+        if self.sieve.as_ref().is_some_and(|sieve| !sieve.passes(bytes)) {
+            return None;
         }
         let mut from = 0;
         while let Some(found) = self.pattern.find_at(bytes, from) {
-            let is_by_chance = self.is_short && lies_in_encoded_data(bytes, found.range());
-            if !is_by_chance && !starts_inside_an_escape(bytes, found.start()) {
-                return true;
+            if self.is_mention(bytes, found.range()) {
+                let shown = found.start().saturating_sub(CONTEXT_BYTES)..bytes.len().min(found.end() + CONTEXT_BYTES);
+                return Some(bytes[shown].utf8_chunks().map(|chunk| chunk.valid()).collect());
             }
             from = found.start() + 1;
         }
-        false
+        None
+    }
+
+    fn is_mention(&self, bytes: &[u8], place: Range<usize>) -> bool {
+        let is_by_chance = self.is_short && lies_in_encoded_data(bytes, place.clone());
+        let is_part_of_word = self.is_whole_words && lies_in_a_longer_word(bytes, place.clone());
+        !is_by_chance
+            && !is_part_of_word
+            && !starts_inside_an_escape(bytes, place.start)
+            && !lies_in_an_events_own_word(bytes, place)
     }
 
     /// `text` with each mention masked.
@@ -63,46 +68,34 @@ impl Needle {
     }
 }
 
-fn compile(pattern: &str) -> Result<Regex> {
-    let built = RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 27).build();
-    built.map_err(|_| Error::input("the text to look for is too long"))
-}
-
-/// A pattern for one character: in either case, composed or not, and each of those as it is or escaped.
-fn spellings(character: char) -> String {
-    let cases = [character.to_string(), character.to_lowercase().collect(), character.to_uppercase().collect()];
-    let mut forms = BTreeSet::new();
-    for case in cases {
-        forms.insert(case.nfd().collect::<String>());
-        forms.insert(case);
-    }
-    let patterns: BTreeSet<String> = forms.iter().map(|form| form.chars().map(escapes).collect()).collect();
-    format!("(?:{})", Vec::from_iter(patterns).join("|"))
-}
-
-/// JSON inside a JSON string doubles each backslash, so any number of them is taken.
-fn escapes(character: char) -> String {
-    let mut plain = regex::escape(&character.to_string());
-    if matches!(character, '"' | '\\' | '/' | '\'') {
-        plain.insert_str(0, r"\\*");
-    }
-    let in_json: String = character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect();
-    let in_url: String = character.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect();
-    format!("(?:{plain}|{in_json}|{in_url})")
-}
-
-/// The few ASCII letters and digits of `text` that are likely to be rarest.
-fn anchor(text: &str) -> Option<&str> {
-    const COMMONEST_FIRST: &str = "etaoinsrhl0123456789dcumfpgwybvkxjqz";
-    let rarity = |piece: &&str| -> usize {
-        piece.chars().filter_map(|letter| COMMONEST_FIRST.find(letter.to_ascii_lowercase())).map(|rank| rank + 8).sum()
+/// Kind and Case are surnames, and also keys of every event.
+fn lies_in_an_events_own_word(bytes: &[u8], place: Range<usize>) -> bool {
+    const WORD_BYTES_MAX: usize = 32;
+    static SCHEMA: LazyLock<String> = LazyLock::new(|| schemars::schema_for!(Event).as_value().to_string());
+    let is_letter = |byte: &&u8| byte.is_ascii_lowercase() || **byte == b'_';
+    let start = place.start - bytes[..place.start].iter().rev().take(WORD_BYTES_MAX).take_while(is_letter).count();
+    let end = place.start + bytes[place.start..].iter().take(WORD_BYTES_MAX).take_while(is_letter).count();
+    let (Some(before), Some(after)) = (bytes[..start].strip_suffix(b"\""), bytes[end..].strip_prefix(b"\"")) else {
+        return false;
     };
-    let mut pieces = Vec::new();
-    for word in text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| word.len() >= 2) {
-        let length = word.len().min(ANCHOR_CHARS_MAX);
-        pieces.extend((0..=word.len() - length).map(|start| &word[start..start + length]));
+    if end < place.end {
+        return false;
     }
-    pieces.into_iter().max_by_key(rarity)
+    let word = String::from_utf8_lossy(&bytes[start..end]);
+    if after.starts_with(b":") {
+        return SCHEMA.contains(&format!("\"{word}\":{{"));
+    }
+    before.trim_ascii_end().ends_with(b"\"kind\":") && SCHEMA.contains(&format!("\"const\":\"{word}\""))
+}
+
+/// Only ASCII letters and digits count, as many scripts put no space between words.
+fn lies_in_a_longer_word(bytes: &[u8], place: Range<usize>) -> bool {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)(?:\\[nrt]|\\u[[:xdigit:]]{4}|%[[:xdigit:]]{2})$").expect("a fixed pattern")
+    });
+    let before = &bytes[place.start.saturating_sub(6)..place.start];
+    let follows_letter = before.last().is_some_and(u8::is_ascii_alphanumeric) && !ESCAPE.is_match(before);
+    follows_letter || bytes.get(place.end).is_some_and(u8::is_ascii_alphanumeric)
 }
 
 /// The `n` of a line break's `\n` is no letter.
@@ -141,6 +134,16 @@ mod tests {
             ("Zoë", "Zoe\u{308}", true),
             ("Zoe\u{308}", "ZOË", true),
             ("Straße 5", "STRASSE 5", true),
+            ("STRASSE 5", "Straße 5", true),
+            ("ilker IŞIK", "İlker Işık", true),
+            ("İLKER", "ilker", true),
+            ("ΟΔΥΣ", r"\u03bf\u03b4\u03c5\u03c2", true),
+            ("O'Neil", "O’Neil", true),
+            ("Kind", r#"{"kind":"grade","case":"1"}"#, false),
+            ("Grade", r#"{"kind": "grade"}"#, false),
+            ("Case", r#"{"case":"Ms Case"}"#, true),
+            ("Case", r#"{"input":"case"}"#, true),
+            ("Jane", r#"{"document":{"jane":1}}"#, true),
             ("Иван", r"\u0438\u0432\u0430\u043d", true),
             ("王伟", r"\u738b\u4f1f", true),
             ("a😀", r"A\ud83d\ude00", true),
@@ -154,9 +157,46 @@ mod tests {
             ("jane", &format!("{image}jAnE{image}"), false),
             ("jane", &format!("{image} jane {image}"), true),
         ] {
-            assert_eq!(Needle::new(text).unwrap().is_in(stored.as_bytes()), is_found, "{text} in {stored}");
+            assert_eq!(
+                Needle::new(text, false).unwrap().excerpt(stored.as_bytes()).is_some(),
+                is_found,
+                "{text} in {stored}"
+            );
         }
-        assert_eq!(Needle::new("Jane Doe").unwrap().masked_in("asked by JANE  doe"), "asked by [masked]");
-        assert!(Needle::new(" a ").is_err());
+        for (stored, is_found) in
+            [("Joann Leeds", false), ("Ann Lee's", true), (r"\nAnn Lee", true), ("%20ann%20lee", true)]
+        {
+            assert_eq!(
+                Needle::new("Ann Lee", true).unwrap().excerpt(stored.as_bytes()).is_some(),
+                is_found,
+                "{stored}"
+            );
+        }
+        assert_eq!(Needle::new("Jane Doe", false).unwrap().masked_in("asked by JANE  doe"), "asked by [masked]");
+        assert!(Needle::new(" a ", false).is_err());
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(150))]
+
+        #[test]
+        fn the_sieve_passes_whatever_the_pattern_matches(
+            text in "[sSißİıaKéÉσΣ王😀'1 ]{2,6}",
+            ways in proptest::collection::vec(0..5, 6),
+        ) {
+            let Ok(needle) = Needle::new(&text, false) else { return Ok(()) };
+            let mut stored = String::new();
+            for (character, way) in text.trim().chars().zip(ways) {
+                let own = character.to_string();
+                stored += &match way {
+                    0 => own.to_uppercase(),
+                    1 => own.to_lowercase(),
+                    2 => own.nfd().collect(),
+                    3 => own.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect(),
+                    _ => own.bytes().map(|byte| format!("%{byte:02X}")).collect(),
+                };
+            }
+            proptest::prop_assert!(needle.excerpt(stored.as_bytes()).is_some(), "{text} in {stored}");
+        }
     }
 }

@@ -83,6 +83,7 @@ impl Execution<'_> {
             Destination::Live(client) => self.ask_all(client, &pending, &mut output)?,
             Destination::Double => self.script_all(&pending)?,
         };
+        closing.extend(self.plan.inherited.clone().map(Item::from));
         closing.push(Event::Close.into());
         output.write(closing)?;
         Ok(MadeRun { id, name })

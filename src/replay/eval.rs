@@ -62,6 +62,7 @@ impl Eval {
             jobs: self.jobs()?,
             manifest: self.manifest(),
             skipped: Vec::new(),
+            inherited: None,
             graders: [(self.name.clone(), GraderSet::new(&self.graders)?)].into(),
             ungraded: None,
             concurrency: 1,

@@ -37,6 +37,7 @@ pub fn mixed_plan(
         manifest: Manifest { settings, tasks, ..a.manifest.clone() },
         jobs,
         skipped: Vec::new(),
+        inherited: None,
         graders: a.graders.clone(),
         ungraded: a.ungraded.clone(),
         ..*a

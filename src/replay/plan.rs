@@ -29,6 +29,8 @@ pub struct RequestPlan {
     /// In the order in which they were first sent.
     pub jobs: Vec<Job>,
     pub skipped: Vec<Skipped>,
+    /// What the new run says of the erased cases among those.
+    pub inherited: Option<Event>,
     /// By task.
     pub graders: BTreeMap<String, GraderSet>,
     /// Why the new answers will not be graded.
@@ -116,6 +118,7 @@ impl RequestPlan {
             manifest: manifest(run, regrade.is_ok()),
             jobs: jobs.into_iter().map(|(_, job)| job).collect(),
             skipped,
+            inherited: run.erasure_to_inherit(),
             ungraded: regrade.as_ref().err().map(ToString::to_string),
             graders: regrade.map(|regrade| regrade.graders).unwrap_or_default(),
             concurrency: concurrency.unwrap_or(1).clamp(1, CONCURRENCY_MAX) as usize,

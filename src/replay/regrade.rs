@@ -10,6 +10,8 @@ pub struct Regraded<'a> {
     pub original: &'a dyn Source,
     /// The original's, all in one.
     pub manifest: &'a Manifest,
+    /// What it says of the original's erased cases.
+    pub inherited: Option<Event>,
     /// By task.
     pub graders: BTreeMap<String, GraderSet>,
     /// They are the run's own graders, and gave every recorded grade, so its evaluator settings stand.
@@ -64,6 +66,9 @@ impl Source for Regraded<'_> {
 
     fn stream(&self, _: Detail, sink: &mut Sink) -> Result<()> {
         sink(vec![Event::Manifest(Box::new(self.new_manifest())).into()])?;
+        if let Some(inherited) = &self.inherited {
+            sink(vec![inherited.clone().into()])?;
+        }
         self.original.stream(Detail::Parsed, &mut |items| {
             let regraded = items.into_par_iter().map(|item| self.regrade(item)).collect::<Result<Vec<_>>>()?;
             sink(regraded.into_iter().flatten().collect())

@@ -28,7 +28,6 @@ pub struct BaselineWording {
     caveats: Vec<String>,
     question: Option<String>,
     decision: Option<String>,
-    supersedes: Option<String>,
     /// Those of each run, in order.
     failures: Vec<Vec<String>>,
 }
@@ -58,7 +57,6 @@ impl BaselineWording {
             caveats: baseline.caveats.clone(),
             question: baseline.question.clone(),
             decision: baseline.decision.clone(),
-            supersedes: baseline.supersedes.clone(),
             failures: baseline.runs.iter().map(|run| run.failures.clone()).collect(),
         }
     }
@@ -66,7 +64,7 @@ impl BaselineWording {
     /// Words that are gone must not read as if there had been nothing to say.
     fn absent(why: Absence) -> Self {
         let caveats = vec![format!("The baseline's wording, with any caveats, is {}.", why.name())];
-        Self { caveats, question: None, decision: None, supersedes: None, failures: Vec::new() }
+        Self { caveats, question: None, decision: None, failures: Vec::new() }
     }
 }
 
@@ -121,10 +119,20 @@ impl StoredBaseline {
             caveats: words.caveats,
             question: words.question,
             decision: words.decision,
-            supersedes: words.supersedes.or_else(|| decided.corrects.map(|index| format!("baseline-{index}"))),
+            supersedes: decided.corrects.map(|index| format!("baseline-{index}")),
         };
         let parts = vec![name.entry.clone(), wording.entry.clone()];
         Ok(Self { baseline, entry: record.entry.clone(), parts, corrects: decided.corrects })
+    }
+
+    /// A baseline cites the one that it corrects by its record, so that the name can be erased.
+    pub fn name_corrected(all: &mut [Self]) {
+        for place in 0..all.len() {
+            let Some(index) = all[place].corrects else { continue };
+            if let Ok(earlier) = all.binary_search_by_key(&index, |own| own.entry.index) {
+                all[place].baseline.supersedes = Some(all[earlier].baseline.name.clone());
+            }
+        }
     }
 
     pub fn name_runs(&mut self, name_of: impl Fn(RunId) -> Option<String>) {

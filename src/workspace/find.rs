@@ -1,7 +1,7 @@
 //! `find` and `erase --matching`: a person's data, wherever in the ledger it lies.
 
 use super::Workspace;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::{Erased, Ledger, Match, MatchingErasure, Search, Unread, Writer};
 use crate::privacy::{Needle, scrub_str};
 use crate::proof::RunId;
@@ -41,6 +41,8 @@ pub struct Mention {
     pub record: u64,
     /// Such as `response` or `note`.
     pub kind: String,
+    /// Its first mention, with a little of what surrounds it.
+    pub excerpt: String,
 }
 
 /// Records that could not be searched.
@@ -52,10 +54,19 @@ pub struct UnreadRun {
     pub records: u64,
 }
 
+/// How to look for a piece of text.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct FindOptions {
+    /// Pass over a mention that is part of a longer word.
+    pub whole_words: bool,
+}
+
 /// How to erase what mentions a piece of text. The default is only to say what would go.
 #[derive(Debug, Clone, Default)]
 pub struct EraseMatchingOptions {
-    /// Write the signed receipt here.
+    /// How to look for it.
+    pub find: FindOptions,
+    /// Write the signed receipt here. No file may be there yet.
     pub receipt: Option<PathBuf>,
     /// Do it. It cannot be undone.
     pub confirmed: bool,
@@ -68,6 +79,10 @@ pub struct ErasedMentions {
     pub erased: bool,
     /// How many records mention the text.
     pub matched: usize,
+    /// Those records, unless they were erased.
+    pub mentions: Vec<Mention>,
+    /// The baselines that go whole, as format 1 cannot part with their words alone.
+    pub lost_baselines: Vec<String>,
     /// What goes from each run.
     pub runs: Vec<Erased>,
     /// The mentions that stay: under a legal hold, or in a record that can never be erased.
@@ -84,8 +99,8 @@ pub struct ErasedMentions {
 
 impl Workspace {
     /// Finds every record that mentions `text`, whatever the letter case, the white space or the escaping.
-    pub fn find(&self, text: &str) -> Result<Mentions> {
-        let needle = Needle::new(text)?;
+    pub fn find(&self, text: &str, options: FindOptions) -> Result<Mentions> {
+        let needle = Needle::new(text, options.whole_words)?;
         let session = self.session();
         let ledger = session.ledger()?;
         let Search { matches, unread, searched } = search(ledger, &needle)?;
@@ -97,30 +112,42 @@ impl Workspace {
     ///
     /// `reason` goes into the ledger and the receipt, with `text` masked in it.
     pub fn erase_matching(&self, text: &str, reason: &str, options: &EraseMatchingOptions) -> Result<ErasedMentions> {
-        let needle = Needle::new(text)?;
+        let needle = Needle::new(text, options.find.whole_words)?;
+        if let Some(path) =
+            options.receipt.as_deref().filter(|path| path.metadata().is_ok_and(|own| own.len() > 0 && own.is_file()))
+        {
+            let problem = format!("{} exists, and a receipt cannot be made again", path.display());
+            return Err(Error::input(problem).hint("give --receipt another name"));
+        }
         let session = self.session();
         let ledger = session.ledger()?;
         let names = RunNames::of(ledger, true)?;
         let mut receipt = None;
+        let mut mentions = Vec::new();
         let erasure = if options.confirmed {
             // A path that cannot be written is refused while nothing has been erased.
             let file = options.receipt.as_deref().map(|path| OutputFile::create(path, Readers::Owner)).transpose()?;
             let reason = needle.masked_in(&scrub_str(reason));
             let mut writer = session.writer()?;
             let erasure = progress::while_reading("searching", None, || writer.erase_matching(&needle, &reason))?;
-            receipt = sign_receipt(&writer, &erasure, reason)?;
+            receipt = sign_receipt(&writer, &erasure)?;
             if let Some((file, receipt)) = file.zip(receipt.as_ref()) {
                 file.file().write_all(receipt.as_bytes())?;
                 file.finish()?;
             }
             erasure
         } else {
-            ledger.plan_matching(&needle, &search(ledger, &needle)?)?
+            let search = search(ledger, &needle)?;
+            let planned = ledger.plan_matching(&needle, &search)?;
+            mentions = names.mentions(search.matches);
+            planned
         };
         Ok(ErasedMentions {
             erased: options.confirmed,
             matched: erasure.matches,
             counts: erasure.counts(),
+            mentions,
+            lost_baselines: erasure.lost_baselines,
             runs: erasure.plans,
             remaining: names.mentions(erasure.remaining),
             held: erasure.held.into_iter().map(|held| ledger.name_of_held(held)).collect::<Result<_>>()?,
@@ -136,14 +163,14 @@ fn search(ledger: &Ledger, needle: &Needle) -> Result<Search> {
     Ok(search)
 }
 
-fn sign_receipt(writer: &Writer, erasure: &MatchingErasure, reason: String) -> Result<Option<String>> {
+fn sign_receipt(writer: &Writer, erasure: &MatchingErasure) -> Result<Option<String>> {
     let Some(index) = erasure.receipt else { return Ok(None) };
     let record = writer.ledger().record(index)?;
     let counts = erasure.counts();
     let receipt = ErasureReceipt {
         ledger: writer.ledger().checkpoint().origin.clone(),
         time: words::time(record.entry.time),
-        reason,
+        reason: erasure.reason.clone(),
         record: index,
         leaf: hex::encode(record.leaf),
         erased_records: counts.records,
@@ -176,6 +203,7 @@ impl RunNames {
                 case,
                 record: found.index,
                 kind: found.kind.to_string(),
+                excerpt: found.excerpt,
             }
         };
         matches.into_iter().map(mention).collect()

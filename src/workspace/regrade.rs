@@ -2,9 +2,9 @@
 
 use super::replay_lineage::{Parent, diagnose_child};
 use super::{Repeated, Workspace};
-use crate::audit::Code;
+use crate::audit::{Code, Tally};
 use crate::error::{Error, Result};
-use crate::evidence::{Absence, KeepText, Layer, Run, RunOrigin};
+use crate::evidence::{Absence, KeepText, Layer, Manifest, Run, RunOrigin};
 use crate::grade::GraderKind;
 use crate::grade::{Grader, GraderSet, Regrade};
 use crate::ledger::{Naming, NewRun, PolicyChoice};
@@ -78,9 +78,11 @@ impl Workspace {
             return Err(Error::unestablished(format!("the outputs of {run} cannot be read"))
                 .hint(format!("evl check {}", quoted(run))));
         }
+        let manifest = without_erased_cases(&old);
         let mut regraded = Regraded {
             original: resolved.source(),
-            manifest: &old.manifest,
+            manifest: &manifest,
+            inherited: old.erasure_to_inherit(),
             graders: Default::default(),
             is_same_evaluator: false,
         };
@@ -113,7 +115,18 @@ impl Workspace {
     }
 }
 
-/// An erased case is simply gone, but one that is locked or withheld would be left out of the new scores unseen.
+/// The new run says that they were erased, and must not also seem to have lost them.
+fn without_erased_cases(run: &Run) -> Manifest {
+    let mut manifest = run.manifest.clone();
+    for (name, task) in &Tally::of(run).tasks {
+        if let Some(planned) = run.manifest.plan.size(name).filter(|_| task.coverage.erased > 0) {
+            manifest.plan.set_size(name, planned.saturating_sub(task.coverage.erased));
+        }
+    }
+    manifest
+}
+
+/// An erased case is gone for good, but one that is locked or withheld can be regraded by someone else.
 fn has_readable_outputs(run: &Run) -> bool {
     let has_hidden = run.all_cases().any(|(_, case)| matches!(case.absence, Some(Absence::Locked | Absence::Withheld)));
     let has_output = run.all_cases().any(|(_, case)| case.outputs().next().is_some());

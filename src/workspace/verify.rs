@@ -287,7 +287,7 @@ impl<'a> Sources<'a> {
                 .map(|own| &own.run.opening.name),
         );
         if !unknown.is_empty() {
-            let problem = format!("{shown} is the source of no run that can be told, and those of {unknown} cannot");
+            let problem = format!("it cannot be told whether {shown} is a source of {unknown}");
             return Ok(Err(
                 Error::unestablished(problem).hint("their digests are locked, erased or not kept, as their text is")
             ));

@@ -129,6 +129,52 @@ fn what_is_locked_held_or_permanent_is_told_and_never_called_erased() {
 }
 
 #[test]
+fn a_name_is_found_in_any_stream() {
+    let user = User::new();
+    let stream =
+        |event: fn(&str) -> String| ["Zorb", "lat Qu", "ux"].map(|text| format!("data: {}\n\n", event(text))).concat();
+    let streams = [
+        stream(|text| json!({"choices": [{"index": 1, "delta": {"content": text}}]}).to_string()),
+        stream(|text| json!({"choices": [{"index": 0, "delta": {"refusal": text}}]}).to_string()),
+        stream(|text| json!({"token": {"text": text}}).to_string()),
+        stream(str::to_owned),
+    ];
+    let calls = streams.into_iter().enumerate().map(|(at, body)| call(&format!("c{at}"), "/generate", body.into()));
+    user.append(&lines(calls));
+    assert_eq!(places(&user, "zorblat quux"), ["wire - call"; 4]);
+}
+
+#[test]
+fn nobody_elses_case_goes_for_a_runs_name_a_key_or_part_of_a_word() {
+    let user = User::new();
+    user.append(
+        &run_of("for-Zorblat", "m", &[1.0, 1.0]).replace("question 0", "Joann Leeds").replace("question 1", "Ann Lee"),
+    );
+    assert_eq!(places(&user, "Kind"), [""; 0]);
+    user.ok(&["find", "ann lee"]).says("Joann Leeds");
+    let preview = user.run(&["erase", "--matching", "ann lee", "--word", "--reason", "asked"]).exits(2).says("t/c1");
+    assert!(!preview.stdout.contains("t/c0"));
+    assert_eq!(places(&user, "zorblat"), ["for-Zorblat - name"]);
+    let id = short_id(&user, "for-Zorblat");
+    user.ok(&["erase", "--matching", "zorblat", "--reason", "asked", "--yes"]);
+    assert!(!user.disk_holds("Zorblat"));
+    assert_eq!(user.ok(&["check", &id, "--json"]).json()["cases"]["scored"], 2);
+}
+
+#[test]
+fn the_reason_is_masked_and_no_receipt_is_overwritten() {
+    let user = User::new();
+    user.write("masks.toml", "name = 'masks'\nowner = 'me'\n[mask]\npatterns = ['[0-9]{3}-[0-9]{4}']");
+    user.pipe(&["append", "--policy", "masks.toml"], &run_about_person("a")).exits(0);
+    let erase = ["erase", "--matching", PERSON, "--reason", "call 555-0100", "--yes", "--receipt", "receipt"];
+    user.ok(&erase);
+    let receipt = user.read("receipt");
+    assert!(receipt.contains("call [masked]") && !user.disk_holds("555-0100"));
+    user.run(&erase).exits(2).says("cannot be made again");
+    assert_eq!(user.read("receipt"), receipt);
+}
+
+#[test]
 fn erasing_one_case_names_the_other_runs_that_hold_it() {
     let user = User::new();
     for name in ["a", "b", "gone"] {

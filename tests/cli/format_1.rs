@@ -233,7 +233,18 @@ fn its_owner_erases_a_case_a_run_and_a_persons_data() {
 #[test]
 fn a_name_that_cannot_be_erased_is_told_as_remaining() {
     let user = owner();
-    let erased = user.run(&["erase", "--matching", "secret", "--reason", "asked", "--yes", "--json"]).exits(1).json();
+    let erased = user.run(&["erase", "--matching", "open", "--reason", "asked", "--yes", "--json"]).exits(1).json();
     assert_eq!(erased["remaining"].as_array().unwrap().len(), 1, "{erased}");
     user.ok(&["verify"]);
+}
+
+#[test]
+fn a_baseline_that_blocks_stays_until_a_new_one_takes_its_place() {
+    let user = owner();
+    let erase = ["erase", "--matching", "no consent", "--reason", "asked", "--yes"];
+    user.run(&erase).exits(1).says("It stays");
+    user.run(&["bundle", "held-back", "-o", "out.zip", "--release"]).exits(1);
+    user.ok(&["freeze", "secret", "--name", "lifted", "--supersedes", "blocked"]);
+    user.ok(&erase).says("Baselines that go: blocked");
+    assert!(!user.disk_holds("no consent"));
 }

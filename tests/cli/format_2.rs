@@ -369,3 +369,62 @@ fn a_shared_few_shot_log_takes_at_most_four_tenths_of_its_size() {
     let size = |folder| files_under(user.path(folder)).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>();
     assert!(size(".evl") * 10 <= size("a") * 4, "{} of {} bytes", size(".evl"), size("a"));
 }
+
+#[test]
+fn a_writer_signs_no_digest_of_what_was_erased_while_its_run_was_open() {
+    use std::io::{BufRead, BufReader, Write};
+    let user = User::new();
+    let events = |pin: &str| run_of("r", "m", &[1.0, 1.0]).replace("question 0", pin);
+    let mut child = user.command(&["append", "--ack"]).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let mut acknowledged = BufReader::new(child.stdout.take().unwrap()).lines();
+    for (at, line) in events("pin 4821").lines().enumerate() {
+        if at == 3 {
+            user.ok(&["erase", "--matching", "pin 4821", "--reason", "asked", "--yes"]);
+        }
+        writeln!(stdin, "{line}").unwrap();
+        acknowledged.next().unwrap().unwrap();
+    }
+    drop(stdin);
+    assert!(child.wait().unwrap().success());
+    for guess in ["pin 4820", "pin 4821"] {
+        user.write("guess.jsonl", events(guess));
+        assert_eq!(status_of(&user.json(&["diagnose", "r", "guess.jsonl"]), "task"), "unknown");
+    }
+    user.ok(&["verify"]);
+}
+
+#[test]
+fn erasing_a_failed_case_and_regrading_passes_no_gate() {
+    let planned = run_of("r", "m", &[1.0, 1.0, 0.0]);
+    for events in [planned.replace(r#""task":{"planned":{"t":3}}"#, r#""task":{"dataset":"d"}"#), planned] {
+        for ids in [&[][..], &["--scores"]] {
+            let user = User::new();
+            user.append(&events);
+            user.ok(&[&["erase", "r", "--case", "c2", "--reason", "asked", "--yes"], ids].concat());
+            user.ok(&["regrade", "r", "--grader", "contains", "--name", "again"]);
+            user.run(&["gate", "again", "--tasks", "t", "--min", "0.9"]).exits(3).says("leave out 1 case, erased");
+            assert_eq!(user.json(&["check", "again"])["findings"].as_array().unwrap().len(), 1);
+        }
+    }
+}
+
+#[test]
+fn an_erased_name_stays_in_no_rules_and_no_later_baseline() {
+    let user = User::new();
+    user.append(&[run_of("zorblat-run", "m", &[1.0]), run_of("other", "m", &[1.0])].concat());
+    user.ok(&["freeze", "zorblat-run", "--name", "zorblat-base"]);
+    for baseline in ["zorblat-run", "zorblat-base"] {
+        let rules = ["--tasks", "t", "--baseline", baseline, "--max-lost", "0"];
+        user.ok(&[&["gate", "--register"], &rules[..]].concat());
+        user.ok(&[&["gate", "other"], &rules[..]].concat());
+    }
+    user.ok(&["freeze", "other", "--name", "v2", "--supersedes", "zorblat-base", "--caveat", "One case."]);
+    user.ok(&["runs"]).says("supersedes zorblat-base");
+
+    user.ok(&["erase", "zorblat-run", "--names", "--reason", "asked", "--yes"]);
+    assert!(!user.disk_holds("zorblat"));
+    assert_eq!(user.json(&["show", "other"])["erased"], Value::Null);
+    user.ok(&["runs"]).says("supersedes baseline-");
+    user.ok(&["report", "v2"]).says("One case.");
+}

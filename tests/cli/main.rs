@@ -21,6 +21,7 @@ mod markers;
 mod preload;
 mod privacy;
 mod publish;
+mod reader;
 mod reading;
 mod released;
 mod replay;

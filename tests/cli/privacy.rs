@@ -214,18 +214,6 @@ fn only_the_owner_can_read_the_files() {
 }
 
 #[test]
-#[ignore = "needs age, and Python with cbor2, cryptography and zstandard"]
-fn a_stranger_verifies_and_decrypts_from_the_format_document_alone() {
-    let user = User::new();
-    user.ok(&["key", "generate", "--age"]);
-    marked(&user);
-    user.ok(&["import", "in", "--policy", "confidential"]);
-    user.ok(&["erase", "in", "--case", "c01", "--reason", "asked", "--yes"]);
-    user.tool("python3", &[&repository("tests/peers/read_ledger.py"), ".evl", &user.key(), "home/age.key"])
-        .says(&format!("capital of {MARKER}"));
-}
-
-#[test]
 #[ignore = "reads EVL_SHARED"]
 fn no_shared_log_is_falsely_redacted() {
     let user = User::new();

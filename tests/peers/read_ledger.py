@@ -1,85 +1,122 @@
-"""A second verifier and reader, written from docs/format.md alone: read_ledger.py LEDGER KEY AGE_IDENTITY."""
+"""A second verifier for evl, written from docs/format.md alone.
 
-import base64
-import hashlib
-import io
-import struct
-import subprocess
+usage: read_ledger.py ledger FOLDER KEY [AGE_IDENTITY_FILE]
+       read_ledger.py bundle ZIP KEY
+       read_ledger.py proof FILE KEY BODY_FILE
+       read_ledger.py receipt FILE KEY
+
+KEY is the text of a public key that you trust. Prints a JSON line for each record that can be read, and for each closed
+run that has an identity. If a check fails, names it, on standard error, and exits 1.
+It does not look inside time-stamp tokens, or recompute grades and scores.
+"""
+
+import json
+import re
 import sys
+import tomllib
+import zipfile
+import zlib
 from pathlib import Path
-from typing import Any
 
-import cbor2
-import zstandard
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from reader.bundle import verify_bundle
+from reader.digests import Json
+from reader.folder import verify_ledger
+from reader.notes import CheckFailed, Key, from_base64, parse_checkpoint, parse_key, parse_note, require, sha256
+from reader.records import MALFORMED, Record, base_commitment, decode_body, parse_cbor, parse_entry
+from reader.rules import Rules
+from reader.runs import check_case_subjects, checked_identity
+from reader.tree import check_inclusion
 
-FIELDS = "version index previous time kind flags run subject author policy tags authority length commitment seal"
-ADMIT, ERASURE, DATA_KEY, RESPONSE = 64, 67, 70, 8
-
-
-def sha256(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
-
-
-def root(leaves: list[bytes]) -> bytes:
-    if len(leaves) == 1:
-        return leaves[0]
-    split = 1 << (len(leaves) - 1).bit_length() - 1
-    return sha256(b"\x01" + root(leaves[:split]) + root(leaves[split:]))
+PROOF = re.compile(r"c2sp\.org/tlog-proof@v1\nextra (\S+)\nindex (0|[1-9][0-9]*)\n((?:\S{44}\n)*)\n(.*)", re.DOTALL)
+TAG_SIZE = 16
+RECEIPT_HEADING = "# evl erasure receipt, version 1\n"
+RECEIPT_KEYS = {"ledger", "time", "reason", "record", "leaf", "erased_records", "erased_runs", "remaining", "unread"}
 
 
-def content(body: bytes) -> bytes:
-    return zstandard.decompress(body[17:]) if body[16] == 1 else body[17:]
+def verify_proof(path: Path, trusted: Key, body_path: Path) -> Record:
+    proof = PROOF.fullmatch(path.read_bytes().decode())
+    if proof is None:
+        raise CheckFailed("the proof is not a tlog-proof")
+    record = parse_entry(from_base64(proof[1]))
+    hashes = [from_base64(line) for line in proof[3].split()]
+    checkpoint = parse_checkpoint(proof[4])
+    require(record.index == int(proof[2]), "the entry does not have the proof's index")
+    require(record.index >= checkpoint.first, "the record is not in the checkpoint's commit")
+    check_inclusion(record.index, record.leaf, hashes, checkpoint)
+    require(checkpoint.note.is_signed_by(trusted), "the checkpoint is not signed by the trusted key")
+
+    data = body_path.read_bytes()
+    size = record.length if record.seal is None else record.length - TAG_SIZE
+    record.set_body(data[:size])
+    bodies = [data[:size]]
+    if len(data) > size:
+        for base in parse_cbor(data[size:], "the list of bases"):
+            require(sha256(base) == base_commitment(bodies[-1]), "a base does not hash to its commitment")
+            bodies.append(base)
+    require(base_commitment(bodies[-1]) is None, "the body file lacks a base")
+    content = b""
+    for body in reversed(bodies):
+        content = decode_body(body, content)
+    record.content = content
+    return record
 
 
-def read(ledger: str, trusted: str) -> list[tuple[dict[str, Any], bytes]]:
-    data = b"".join(path.read_bytes() for path in sorted(Path(ledger, "segments").iterdir()))
-    leaves: list[bytes] = []
-    stream, keys, records = io.BytesIO(data), {}, []
-    while header := stream.read(32):
-        magic, first, count, entries_length, note_length, _ = struct.unpack(">4sQIIIQ", header)
-        assert magic == b"evl1" and first == len(leaves)
-        stream.read(32 * first.bit_count())
-        encoded, note = stream.read(entries_length), stream.read(note_length)
-        for _ in range(count):
-            fields = cbor2.load(io.BytesIO(encoded))
-            canonical = cbor2.dumps(fields, canonical=True)
-            entry = dict(zip(FIELDS.split(), fields, strict=True))
-            assert encoded.startswith(canonical) and entry["previous"] == (leaves[-1] if leaves else bytes(32))
-            encoded = encoded[len(canonical) :]
-            leaves.append(sha256(b"\x00" + canonical))
-            records.append((entry, stream.read(entry["length"])))
-            if entry["kind"] == ADMIT:
-                keys[entry["index"]] = cbor2.loads(content(records[-1][1]))["key"]
-        text, signature = note.rsplit(b"\n\n", 1)
-        tree = base64.b64encode(root(leaves)).decode()
-        assert text.decode() == f"evl/{leaves[0][:16].hex()}\n{len(leaves)}\n{tree}\ncommit {first}"
-        key = Ed25519PublicKey.from_public_bytes(base64.b64decode(keys[entry["author"]].split("+", 2)[2])[1:])
-        key.verify(base64.b64decode(signature.split()[-1])[4:], text + b"\n")
-    assert keys[0] == trusted and note == Path(ledger, "head").read_bytes()
-    return records
+def verify_receipt(path: Path, trusted: Key) -> None:
+    note = parse_note(path.read_bytes().decode())
+    require(note.is_signed_by(trusted), "the receipt is not signed by the trusted key")
+    require(note.text.startswith(RECEIPT_HEADING), "the note is no erasure receipt")
+    require(set(tomllib.loads(note.text)) == RECEIPT_KEYS, "the receipt does not have exactly a receipt's keys")
 
 
-def main(ledger: str, trusted: str, identity: str) -> None:
-    records, data_keys, erased = read(ledger, trusted), {}, set[int]()
-    for entry, body in records:
-        if entry["kind"] == ERASURE:
-            erased.update(index for span in cbor2.loads(content(body))["targets"] for index in range(*span))
-        if entry["kind"] == DATA_KEY:
-            wrapped = cbor2.loads(content(body))["wrapped"]
-            data_keys[entry["subject"]] = subprocess.check_output(["age", "-d", "-i", identity], input=wrapped)
-    for entry, body in records:
-        if entry["index"] in erased:
-            assert not any(body)
-            continue
-        if entry["seal"]:
-            key, counter, digest = entry["seal"]
-            assert sha256(body) == digest
-            body = ChaCha20Poly1305(data_keys[key]).decrypt(counter.to_bytes(12, "big"), body, entry["commitment"])
-        assert sha256(body) == entry["commitment"]
-        if entry["kind"] == RESPONSE:
-            print(content(body).decode())
+def describe_record(record: Record) -> Json:
+    if record.control:
+        content = json.dumps(record.control, default=bytes.hex)
+    else:
+        content = (record.content or b"").decode(errors="replace")
+    return {"index": record.index, "kind": record.kind, "content": content}
 
 
-main(*sys.argv[1:])
+def check_and_describe(rules: Rules) -> list[Json]:
+    records = list(rules.records.values())
+    lines = [describe_record(record) for record in records if record.content is not None]
+    for run, members in rules.runs.items():
+        check_case_subjects([record for record in records if record.run == run])
+        if run is not None and run in rules.closed_runs:
+            identity = checked_identity(members)
+            if identity is not None:
+                lines.append({"run": run.hex(), "identity": identity.hex()})
+    return lines
+
+
+def run_command(arguments: list[str]) -> list[Json]:
+    match arguments:
+        case ["ledger", folder, key]:
+            return check_and_describe(verify_ledger(Path(folder), parse_key(key.strip()), None))
+        case ["ledger", folder, key, identity]:
+            return check_and_describe(verify_ledger(Path(folder), parse_key(key.strip()), Path(identity)))
+        case ["bundle", path, key]:
+            return check_and_describe(verify_bundle(Path(path), parse_key(key.strip())))
+        case ["proof", path, key, body]:
+            return [describe_record(verify_proof(Path(path), parse_key(key.strip()), Path(body)))]
+        case ["receipt", path, key]:
+            verify_receipt(Path(path), parse_key(key.strip()))
+            return []
+    print(__doc__, file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    try:
+        lines = run_command(sys.argv[1:])
+    except CheckFailed as failure:
+        sys.exit(f"failed: {failure}")
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        sys.exit(f"failed: the input cannot be read: {error}")
+    except (*MALFORMED, OverflowError) as error:
+        sys.exit(f"failed: the input is malformed: {type(error).__name__}: {error}")
+    for line in lines:
+        print(json.dumps(line))
+
+
+if __name__ == "__main__":
+    main()

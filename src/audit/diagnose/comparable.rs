@@ -21,8 +21,8 @@ impl PairFacts<'_> {
         withheld.retain(|layer| !may_vary(*layer));
         if !withheld.is_empty() {
             reasons.push(format!(
-                "{} cannot be compared, as text is withheld with its digests (that takes the key, or a bundle made \
-                with --comparable)",
+                "{} cannot be compared, as the digests of the text are locked, withheld or erased (unless erased, \
+                they come with the key, or with a bundle made with --comparable)",
                 names(&withheld)
             ));
         }

@@ -66,8 +66,8 @@ impl Gate<'_> {
 
     /// A score that may only be out of reach is not shown to be missing.
     fn lacking(&self, name: &str, why: String) -> Choice {
-        if self.run.absent_header.is_some() {
-            return Choice::Lacking(Outcome::Inconclusive, "its scores cannot be read without a key".into());
+        if let Some(why) = self.run.absent_header {
+            return Choice::Lacking(Outcome::Inconclusive, format!("its settings or scores are {}", why.name()));
         }
         let is_unreadable = |task: &&str| {
             let has_no_metric = self.tally.tasks.get(*task).is_some_and(|task| task.metrics.is_empty());

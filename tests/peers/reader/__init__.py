@@ -1,0 +1,1 @@
+"""The parts of read_ledger.py, written from docs/format.md alone."""
