@@ -7,7 +7,6 @@ use crate::evidence::{Absence, CaseRef, Event, json};
 use crate::parallel;
 use crate::privacy::{Needle, joined_texts};
 use crate::proof::{Commit, Entry, Kind, RunId};
-use crate::verify::Record;
 use std::collections::{BTreeMap, HashMap};
 
 /// A record that mentions the text.
@@ -66,34 +65,16 @@ impl Ledger {
 
     fn search_commit(&self, commit: &Commit, needle: &Needle) -> Result<Search> {
         let mut found = Search::default();
-        self.read_records(std::slice::from_ref(commit), &may_hold_text, &mut |records| {
-            // The raw record that follows a response is compressed against it.
-            let mut last_response: Option<(&Record, Vec<u8>)> = None;
-            for record in &records {
-                let content = match &last_response {
-                    Some((response, content)) if record.base_commitment() == Some(&response.entry.commitment) => {
-                        Some(record.content_against(content)?)
-                    }
-                    _ => record.content()?,
-                };
-                let Some(content) = content else {
-                    if record.body == Err(Absence::Locked) {
-                        *found.unread.entry(record.entry.run).or_default() += 1;
-                    }
-                    continue;
-                };
-                let mut excerpt = needle.excerpt(&content);
-                if excerpt.is_none() && record.entry.kind == Kind::CALL {
-                    excerpt = excerpt_of_decoded_call(needle, &content);
+        self.each_content(commit, &may_hold_text, |entry, content| match content {
+            Ok(content) => {
+                let mut excerpt = needle.excerpt(content);
+                if excerpt.is_none() && entry.kind == Kind::CALL {
+                    excerpt = excerpt_of_decoded_call(needle, content);
                 }
-                if let Some(excerpt) = excerpt {
-                    found.matches.push(Match::of(&record.entry, &content, excerpt));
-                }
-                if record.entry.kind == Kind::RESPONSE {
-                    last_response = Some((record, content));
-                }
+                found.matches.extend(excerpt.map(|excerpt| Match::of(entry, content, excerpt)));
             }
-            Ok(())
+            Err(Absence::Locked) => *found.unread.entry(entry.run).or_default() += 1,
+            Err(_) => {}
         })?;
         crate::progress::advance(commit.header.frame_bytes());
         Ok(found)

@@ -11,6 +11,7 @@ mod catalog;
 mod draft;
 mod erase;
 mod erase_matching;
+mod erase_mentions;
 mod erase_plan;
 mod find;
 mod home;

@@ -6,8 +6,9 @@ use crate::error::{At, Error, Result};
 use crate::evidence::{Absence, Digest};
 use crate::parallel;
 use crate::privacy::DataKey;
-use crate::proof::{Commit, Entry, Hash, Kind, control};
+use crate::proof::{Commit, Entry, Hash, Kind, body, control};
 use crate::verify::{FoundText, Record, SharedText, link};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -143,33 +144,89 @@ impl Ledger {
 
     fn open_records(&self, Wanted { commit, records, span }: &Wanted, stored: &[u8]) -> Result<Vec<Record>> {
         // Unwrapping a key reads the ledger, which must not happen inside the parallel part.
-        let ids: BTreeSet<_> = records.iter().filter_map(|(entry, _)| Some(entry.seal?.key)).collect();
+        let keys = self.keys_of(records.iter().map(|(entry, _)| *entry))?;
+        let opened = parallel::map(records, stored.len(), |(entry, place)| {
+            let stored = &stored[(place.start - span.start) as usize..(place.end - span.start) as usize];
+            let leaf = commit.leaves[(entry.index - commit.header.first) as usize];
+            Ok(Record::new((*entry).clone(), leaf, self.open_body(entry, stored, &keys)?.map(Cow::into_owned)))
+        });
+        opened.into_iter().collect::<Result<_>>().at_commit(&*self.log.store, commit)
+    }
+
+    /// Shows `visit` the content of each record of `commit` that passes `filter`. It copies nothing that it need not.
+    pub(super) fn each_content(
+        &self,
+        commit: &Commit,
+        filter: &Filter,
+        mut visit: impl FnMut(&Entry, Result<&[u8], Absence>),
+    ) -> Result<()> {
+        let stored = self.log.store.read(commit.header.first, 0..commit.header.frame_bytes())?;
+        let keys = self.keys_of(commit.entries.iter())?;
+        let mut last_response: Option<(Hash, Cow<[u8]>)> = None;
+        for (entry, place) in commit.placed().filter(|(entry, _)| filter(entry)) {
+            let opened = self.open_body(entry, &stored[place.start as usize..place.end as usize], &keys);
+            let content = match opened.at_commit(&*self.log.store, commit)? {
+                Ok(body) => self.content_of(entry, body, last_response.as_ref())?,
+                Err(why) => Err(why),
+            };
+            visit(entry, content.as_deref().map_err(|why| *why));
+            if entry.kind == Kind::RESPONSE {
+                last_response = content.ok().map(|content| (entry.commitment, content));
+            }
+        }
+        Ok(())
+    }
+
+    fn content_of<'a>(
+        &self,
+        entry: &Entry,
+        body: Cow<'a, [u8]>,
+        last_response: Option<&(Hash, Cow<[u8]>)>,
+    ) -> Result<Result<Cow<'a, [u8]>, Absence>> {
+        if let Cow::Borrowed(body) = body
+            && let Ok(content) = body::plain(body)
+        {
+            return Ok(Ok(content.into()));
+        }
+        let unpacked = match (body::base_of(&body), last_response) {
+            (None, _) => body::unpack(&body, None),
+            (Some(base), Some((commitment, content))) if base == commitment => body::unpack(&body, Some(content)),
+            (Some(base), _) => match self.shared_text(base)? {
+                Some(Ok(text)) => body::unpack(&body, Some(text.content())),
+                // Its base is absent, or is a response further back.
+                _ => {
+                    let record = self.record(entry.index)?;
+                    return Ok(record.content()?.map(Cow::from).ok_or(record.body.err().unwrap_or(Absence::Withheld)));
+                }
+            },
+        };
+        Ok(Ok(unpacked.at(format_args!("record {}", entry.index))?.into()))
+    }
+
+    /// Those of the entries' data keys that this reader can unwrap.
+    fn keys_of<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Result<BTreeMap<u64, Arc<DataKey>>> {
+        let ids: BTreeSet<_> = entries.filter_map(|entry| Some(entry.seal?.key)).collect();
         let mut keys = BTreeMap::new();
         for id in ids {
             if let Some(key) = self.data_key(id)? {
                 keys.insert(id, key);
             }
         }
-        let opened = parallel::map(records, stored.len(), |(entry, place)| {
-            let stored = &stored[(place.start - span.start) as usize..(place.end - span.start) as usize];
-            let leaf = commit.leaves[(entry.index - commit.header.first) as usize];
-            Ok(Record::new((*entry).clone(), leaf, self.open_body(entry, stored, &keys)?))
-        });
-        opened.into_iter().collect::<Result<_>>().at_commit(&*self.log.store, commit)
+        Ok(keys)
     }
 
-    fn open_body(
+    fn open_body<'a>(
         &self,
         entry: &Entry,
-        stored: &[u8],
+        stored: &'a [u8],
         keys: &BTreeMap<u64, Arc<DataKey>>,
-    ) -> Result<Result<Vec<u8>, Absence>> {
+    ) -> Result<Result<Cow<'a, [u8]>, Absence>> {
         if !self.log.is_intact(entry, stored)? {
             return Ok(Err(Absence::Erased));
         }
-        let Some(seal) = &entry.seal else { return Ok(Ok(stored.to_vec())) };
+        let Some(seal) = &entry.seal else { return Ok(Ok(stored.into())) };
         let Some(key) = keys.get(&seal.key) else { return Ok(Err(Absence::Locked)) };
-        key.open(stored, seal, &entry.commitment).map(Ok).at(format_args!("record {}", entry.index))
+        key.open(stored, seal, &entry.commitment).map(|body| Ok(body.into())).at(format_args!("record {}", entry.index))
     }
 
     /// All the records under `key` that pass `filter`.

@@ -1,9 +1,9 @@
 //! Finds a piece of text in stored bytes, whatever its letter case and however JSON or a URL has escaped it.
 
-use super::spellings::{Sieve, pattern_for};
+use super::spellings::{Sieve, compile, pattern_for};
 use crate::error::{Error, Result};
 use crate::evidence::{Event, MASKED};
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 use unicode_normalization::UnicodeNormalization;
@@ -32,8 +32,7 @@ impl Needle {
         if !(2..=CHARS_MAX).contains(&chars) {
             return Err(Error::input(format!("the text to look for must have 2 to {CHARS_MAX} characters")));
         }
-        let built = RegexBuilder::new(&pattern_for(&text)).case_insensitive(true).size_limit(1 << 27).build();
-        let pattern = built.map_err(|_| Error::input("the text to look for is too long"))?;
+        let pattern = compile(&pattern_for(&text)).ok_or_else(|| Error::input("the text to look for is too long"))?;
         Ok(Self { pattern, sieve: Sieve::of(&text), is_short: chars < BY_CHANCE_CHARS, is_whole_words })
     }
 
@@ -177,7 +176,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded(150))]
+        #![proptest_config(crate::seeded(400))]
 
         #[test]
         fn the_sieve_passes_whatever_the_pattern_matches(

@@ -1,7 +1,9 @@
 //! The ways in which a piece of text can stand in a record.
 
 use memchr::memmem::Finder;
+use regex::bytes::{Regex, RegexBuilder};
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 use unicode_normalization::UnicodeNormalization;
 
@@ -17,14 +19,25 @@ pub fn pattern_for(text: &str) -> String {
         let mut characters = word.chars().peekable();
         while let Some(character) = characters.next() {
             // ß is written SS in capitals.
-            let is_sharp_s = is_s(&character) && characters.next_if(is_s).is_some();
-            let forms = forms_of(if is_sharp_s { 'ß' } else { character });
-            let patterns: Vec<String> = forms.iter().map(|form| form.chars().map(escapes).collect()).collect();
-            pattern += &format!("(?:{})", patterns.join("|"));
+            if character == 'ß' || (is_s(&character) && characters.next_if(is_s).is_some()) {
+                pattern += &format!("(?:{}{{2}}|{})", any_form_of('s'), any_form_of('ß'));
+            } else {
+                pattern += &any_form_of(character);
+            }
         }
         words.push(pattern);
     }
     words.join(WHITE_SPACE)
+}
+
+fn any_form_of(character: char) -> String {
+    let patterns: Vec<String> = forms_of(character).iter().map(|form| form.chars().map(escapes).collect()).collect();
+    format!("(?:{})", patterns.join("|"))
+}
+
+/// None if the pattern is too long.
+pub fn compile(pattern: &str) -> Option<Regex> {
+    RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 27).build().ok()
 }
 
 fn is_s(character: &char) -> bool {
@@ -37,8 +50,7 @@ fn forms_of(character: char) -> BTreeSet<String> {
     let alike = ALIKE.into_iter().find(|alike| alike.contains(character)).unwrap_or(&own);
     let mut forms = BTreeSet::new();
     for character in alike.chars() {
-        let upper: String = character.to_uppercase().collect();
-        for case in [character.to_string(), character.to_lowercase().collect(), upper.to_lowercase(), upper] {
+        for case in [character.to_string(), character.to_lowercase().collect(), character.to_uppercase().collect()] {
             forms.insert(case.nfd().collect());
             forms.insert(case);
         }
@@ -64,31 +76,58 @@ fn in_url(character: char) -> String {
 pub struct Sieve {
     /// With their ASCII letters in lower case. One of them stands in any match that has no escaped ASCII letter.
     pieces: Vec<Finder<'static>>,
+    /// What must start where a piece does.
+    rest: Option<Regex>,
 }
 
 impl Sieve {
     pub fn of(text: &str) -> Option<Self> {
-        let mut pieces = BTreeSet::new();
-        // An i or a double s may be written with a letter that is not ASCII.
-        let lowered = text.to_ascii_lowercase().replace("ss", " ");
-        let plain = lowered.split(|character: char| !character.is_ascii_alphanumeric() || character == 'i');
-        match plain.max_by_key(|piece| piece.len()).filter(|piece| piece.len() >= 2) {
-            Some(longest) => pieces.extend([longest.to_owned()]),
-            None => {
-                for form in forms_of(text.chars().find(|own| !own.is_ascii() && own.is_alphabetic())?) {
-                    let first = form.chars().next()?;
-                    let in_json = format!("\\u{:04x}", first.encode_utf16(&mut [0; 2])[0]);
-                    pieces.extend([first.to_ascii_lowercase().to_string(), in_json, in_url(first)]);
-                }
-            }
+        if let Some(place) = plain_piece(text) {
+            let rest = compile(&format!("^{}", pattern_for(&text[place.start..])))?;
+            let piece = Finder::new(&text[place].to_ascii_lowercase()).into_owned();
+            return Some(Self { pieces: vec![piece], rest: Some(rest) });
         }
-        Some(Self { pieces: pieces.iter().map(|piece| Finder::new(piece).into_owned()).collect() })
+        let mut pieces = BTreeSet::new();
+        for form in forms_of(text.chars().find(|own| !own.is_ascii() && own.is_alphabetic())?) {
+            let first = form.chars().next()?;
+            let in_json = format!("\\u{:04x}", first.encode_utf16(&mut [0; 2])[0]);
+            pieces.extend([first.to_ascii_lowercase().to_string(), in_json, in_url(first)]);
+        }
+        Some(Self { pieces: pieces.iter().map(|piece| Finder::new(piece).into_owned()).collect(), rest: None })
     }
 
     pub fn passes(&self, bytes: &[u8]) -> bool {
-        let lowered = bytes.to_ascii_lowercase();
-        self.pieces.iter().any(|piece| piece.find(&lowered).is_some()) || has_escaped_ascii(bytes)
+        let lowered: Vec<u8> = bytes.iter().map(u8::to_ascii_lowercase).collect();
+        for piece in &self.pieces {
+            let mut from = 0;
+            while let Some(offset) = piece.find(&lowered[from..]) {
+                if self.rest.as_ref().is_none_or(|rest| rest.is_match(&bytes[from + offset..])) {
+                    return true;
+                }
+                from += offset + 1;
+            }
+        }
+        has_escaped_ascii(bytes)
     }
+}
+
+/// Where `text` has its longest run of letters and digits that are ASCII in every spelling.
+fn plain_piece(text: &str) -> Option<Range<usize>> {
+    // An i or a double s may be written with a letter that is not.
+    let lowered = text.to_ascii_lowercase().replace("ss", "  ");
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    for piece in lowered.as_bytes().split(|byte| !byte.is_ascii_alphanumeric() || *byte == b'i') {
+        if piece.len() >= 2 {
+            pieces.push(start..start + piece.len());
+        }
+        start += piece.len() + 1;
+    }
+    // Nothing follows the last, so a common word would pass for the whole text.
+    if pieces.len() > 1 {
+        pieces.pop();
+    }
+    pieces.into_iter().rev().max_by_key(Range::len)
 }
 
 /// Escapes of letters and digits are rare, so bytes that have one are simply searched in full.

@@ -39,6 +39,10 @@ pub struct SharedText {
 pub type FoundText = Option<Result<Arc<SharedText>, Absence>>;
 
 impl SharedText {
+    pub fn content(&self) -> &[u8] {
+        &self.content
+    }
+
     pub fn of(record: &Record) -> Result<Result<Arc<Self>, Absence>> {
         Ok(match &record.body {
             Ok(body) => Ok(Arc::new(Self { body: body.clone(), content: body::unpack(body, None).at(record)? })),
@@ -91,16 +95,11 @@ impl Record {
         self.body.as_ref().ok().map(|body| self.unpack(body)).transpose()
     }
 
-    /// As [`Self::content`] for a `raw` record, with the content of its response already at hand.
-    pub fn content_against(&self, response: &[u8]) -> Result<Vec<u8>> {
-        body::unpack(self.present()?, Some(response)).at(self)
-    }
-
     fn unpack(&self, body: &[u8]) -> Result<Vec<u8>> {
         match &self.base {
             None => body::unpack(body, None).at(self),
             Some(Base::Shared(text)) => body::unpack(body, Some(&text.content)).at(self),
-            Some(Base::Response(response)) => self.content_against(&response.unpack(response.present()?)?),
+            Some(Base::Response(response)) => body::unpack(body, Some(&response.unpack(response.present()?)?)).at(self),
         }
     }
 
