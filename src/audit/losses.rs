@@ -191,12 +191,14 @@ proptest! {
         design in design(),
         losses in prop::collection::vec(prop_oneof![2 => Just(Loss::Nothing), 1 => any_of::<Loss>()], CASES),
         why in select(vec![Absence::Erased, Absence::Locked, Absence::Withheld]),
-        (wording, digests, summary, tally) in (any::<bool>(), any::<bool>(), prop::bool::weighted(0.1), prop::bool::weighted(0.3)),
+        (wording, digests) in any::<(bool, bool)>(),
+        (summary, tally) in (prop::bool::weighted(0.1), prop::bool::weighted(0.3)),
     ) {
         let sketch = design.flawed();
         let other = design.flawless().set("circumstances", sketch.manifest["circumstances"].clone()).load();
         let whole = sketch.load();
-        let refused: Vec<_> = QUESTIONS.into_iter().filter(|question| !question.gets_good_answer(&whole, &other)).collect();
+        let refused: Vec<_> =
+            QUESTIONS.into_iter().filter(|question| !question.gets_good_answer(&whole, &other)).collect();
         let some = Lost {
             text: cases_with(&losses, Loss::Text),
             grades: cases_with(&losses, Loss::Grades),

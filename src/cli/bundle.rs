@@ -18,7 +18,8 @@ pub struct Arguments {
     /// Scores and labels; prompts, responses and notes only prove their place
     #[arg(long)]
     scores_only: bool,
-    /// With --scores-only, as an owner: add the digests of the text, so that a stranger can compare a run with it, and can test a guess
+    /// With --scores-only, as an owner: add the digests of the text, so that a stranger can compare a run with it,
+    /// and can test a guess
     #[arg(long)]
     comparable: bool,
     /// Draws the report's sample cases
@@ -55,7 +56,11 @@ fn draw(screen: &mut Screen, bundled: &Bundled, path: &Path) {
     screen.field("discloses", disclosed);
     if !bundled.comparable && !bundled.format_1_runs.is_empty() {
         let runs = some_of(&bundled.format_1_runs);
-        screen.field("digests", format!("shown for {runs}, as format 1 cannot hide them: a guess at the text can be tested. Import the files again into a new ledger to avoid that."));
+        let shown = format!(
+            "shown for {runs}, as format 1 cannot hide them: a guess at the text can be tested. \
+            Import the files again into a new ledger to avoid that."
+        );
+        screen.field("digests", shown);
     } else if !bundled.comparable {
         screen.field(
             "digests",

@@ -1,7 +1,7 @@
 //! The digests of a run's text. Whoever can compare one can test a guess, so they are stored as that text is.
 //!
 //! Where a policy locks them or keeps none, the recorder also stores them under a key of its own. A reader with no
-//! key can then tell whether two runs of that recorder had the same cases and prompts, and nothing about what they were.
+//! key can then tell whether two runs of that recorder had the same cases and prompts, but not what they were.
 
 use super::json::is_default;
 use super::{Digest, Run, Setting};

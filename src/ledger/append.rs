@@ -331,7 +331,8 @@ fn earlier_import(ledger: &Ledger, new: &NewRun) -> Result<Option<RunId>> {
     let may_be_the_same = |run: &&StoredRun| run.opening.name == new.header.name && run.is_made_from(input).is_none();
     if let Some(run) = ledger.runs_of_size(input.size)?.iter().find(may_be_the_same) {
         let problem = format!(
-            "run {} came from files of this very size, and their digests are erased or locked, so these may be the same",
+            "run {} came from files of this very size, and their digests are erased or locked, \
+            so these may be the same",
             run.opening.name
         );
         return Err(Error::input(problem).hint("to import them as a new run all the same, give it a --name"));

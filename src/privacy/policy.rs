@@ -155,7 +155,7 @@ impl Policy {
         self.own_rule(kind, Some(of_others))
     }
 
-    /// What the policy says of this very kind. Where it is silent, `default` applies, or else what it says of the group.
+    /// What the policy says of this very kind. Where it is silent, `default` applies, or else the group's rule.
     fn own_rule(&self, kind: Kind, default: Option<Rule>) -> Rule {
         let group = if kind.is_content() {
             self.content

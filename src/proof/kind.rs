@@ -45,7 +45,7 @@ pub struct Kind(pub u8);
 enum Holds {
     /// Text of any sort, and digests by which a guess at it could be confirmed.
     Content,
-    /// Numbers and names: scores, labels, and the names of runs, tasks and cases. Also what a signer wrote to go with them.
+    /// Numbers and names: scores, labels, and the names of runs, tasks and cases. Also what a signer wrote.
     Scores,
     /// What holds the ledger together. No policy touches it.
     Structure,

@@ -157,7 +157,7 @@ impl<'a> Lister<'a> {
         if !is_public {
             outcome = outcome.withholding_names_and_scores();
         }
-        // In format 1, the subject of a run, a baseline or a decision is a digest of names, against which a guess could be tested.
+        // In format 1, the subject of a run, a baseline or a decision is a digest that could confirm a guess.
         if is_public || entry.subject.is_none() || entry.kind.is_control() {
             self.provable.insert(entry.index);
         }

@@ -83,7 +83,8 @@ pub fn check_erasure_receipt(
     checklist.found.records = 1;
     checklist.holds(ClaimCode::Signer, format!("the signer is {}, a key that you or your ledger trust", signer.name()));
     let claim = format!(
-        "{} signed that at {} the ledger was searched for a piece of text, and {} in {} erased; the reason given is \"{}\"",
+        "{} signed that at {} the ledger was searched for a piece of text, and {} in {} erased; \
+        the reason given is \"{}\"",
         signer.name(),
         receipt.time,
         count(receipt.erased_records, "record"),
@@ -118,5 +119,5 @@ pub fn check_erasure_receipt(
 fn parse(text: &str) -> Result<(Note, ErasureReceipt)> {
     let note = Note::parse(text.as_bytes())?;
     let receipt = note.text().strip_prefix(RECEIPT_START).and_then(|fields| toml::from_str(fields).ok());
-    Ok((note, receipt.ok_or_else(|| Error::failed("the receipt is malformed"))?))
+    Ok((note, receipt.ok_or_else(|| Error::failed("the receipt was changed: its lines are not those of a receipt"))?))
 }

@@ -52,6 +52,11 @@ impl<'a> PackFile<'a> {
     /// Takes the page, or the zip that holds it.
     pub fn open(file: &'a [u8]) -> Result<Self> {
         let file = if file.starts_with(b"PK") { unzipped(file)? } else { file };
+        let has_other_end = !file.ends_with(END) && file.trim_ascii_end().ends_with(END.trim_ascii());
+        if has_other_end || file.starts_with(&[START.trim_ascii_end(), b"\r"].concat()) {
+            return Err(Error::failed("the pack was changed: its line ends are not those that were signed")
+                .hint("an editor, a mail program or Git may have converted them; ask for it as a zip"));
+        }
         let changed = || Error::failed("the pack was changed: it does not end in its signed statement");
         let before_end = file.strip_suffix(END).ok_or_else(changed)?;
         let (signed, envelope) = before_end.split_at(memchr::memrchr(b'\n', before_end).ok_or_else(changed)? + 1);

@@ -281,3 +281,15 @@ fn chromium_shows_the_tables_and_nothing_of_the_proofs() {
     let (_, after) = dom.split_once("</main>").unwrap();
     assert!(after.trim_start().starts_with("</body>"), "{after}");
 }
+
+#[test]
+fn a_pack_whose_line_ends_were_converted_says_so() {
+    let user = User::new();
+    user.append(&run_of("r", "m", &[1.0]));
+    user.ok(&["audit", "--since", "2000-01-01", "-o", "pack.html"]);
+    let pack = user.read("pack.html");
+    for saved in [pack.replace('\n', "\r\n"), pack.trim_end().into(), pack.clone() + "\n"] {
+        user.write("saved.html", saved);
+        user.run(&["verify", "saved.html"]).exits(1).says("line ends");
+    }
+}

@@ -233,7 +233,8 @@ impl Planter {
         });
         let response = json!({
             "kind": "response", "task": task, "case": id, "trial": 1, "native_id": self.text(), "position": position,
-            "document": {self.text(): self.text()}, "input": self.text(), "choices": [self.text()], "target": self.text(),
+            "document": {self.text(): self.text()}, "input": self.text(), "choices": [self.text()],
+            "target": self.text(),
             "messages": [self.turn("system"), self.turn("user")], "prompt": prompt, "continuations": [self.text()],
             "output": self.text(), "reasoning": self.text(), "likelihoods": [-1], "steps": [self.turn("tool")],
             "finish": self.text(), "status": status, "error_class": self.text(), "error": self.text(), "cached": false,
@@ -243,13 +244,16 @@ impl Planter {
         });
         let grade = json!({
             "kind": "grade", "task": task, "case": id, "trial": 1, "metric": metric, "score": position % 2, "weight": 1,
-            "unparsed": false, "edited_from": null, "extracted": self.text(), "reason": self.text(), "unknown": self.text(),
+            "unparsed": false, "edited_from": null, "extracted": self.text(), "reason": self.text(),
+            "unknown": self.text(),
             "judge": {
                 "model": self.text(), "settings": {"word": self.text()}, "messages": [self.turn("user")],
                 "reply": self.turn("assistant"),
             },
         });
-        let label = json!({"kind": "label", "task": task, "case": id, "label": "format", "note": self.text(), "by": self.text()});
+        let label = json!({
+            "kind": "label", "task": task, "case": id, "label": "format", "note": self.text(), "by": self.text(),
+        });
         [call_event, response, grade, label]
     }
 
@@ -483,6 +487,10 @@ fn follow_logs(sources: &[String]) {
 #[test]
 fn no_marker_in_any_field_of_a_log_leaks_or_outlives_its_erasure() {
     follow_logs(&["lm-eval/base", "inspect/json", "promptfoo/base", "olmo-eval/base", "forgelm/clean"].map(fixture));
+    let user = User::new();
+    let row = |id| json!({"id": id, "model": "m", "input": "a", "target": "b", "output": "c", "note": "d", "score": 1});
+    user.write("table.jsonl", lines(["one", "two"].map(row)));
+    follow_logs(&[user.path("table.jsonl").display().to_string()]);
 }
 
 #[test]
