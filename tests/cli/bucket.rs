@@ -280,14 +280,16 @@ fn a_lost_or_changed_object_fails_verification_whatever_is_cached() {
     user.append(&marked_run("one"));
     user.append(&marked_run("two"));
     user.ok(&["check", "one"]);
-    let key = format!("team/ledger/commits/{:020}", 4);
+    // The run's events start the commit after its opening.
+    let first = user.json(&["log", "--kind", "numbering"])["records"][0]["index"].as_u64().unwrap() + 1;
+    let key = format!("team/ledger/commits/{first:020}");
     let mut object = minio.request("GET", &key, &[]).unwrap();
     *object.last_mut().unwrap() ^= 1;
     user.write("object", object);
     minio.request("PUT", &key, &["-T", user.path("object").to_str().unwrap()]).unwrap();
     user.run(&["verify"]).exits(1).says("its body was changed");
     minio.request("DELETE", &key, &[]).unwrap();
-    user.run(&["verify"]).exits(1).says("record 4");
+    user.run(&["verify"]).exits(1).says(&format!("record {first}"));
     user.run(&["check", "one"]).exits(1);
 }
 

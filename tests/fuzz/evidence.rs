@@ -64,7 +64,7 @@ impl Signed {
         let payload = serde_json::json!({
             "_type": "https://in-toto.io/Statement/v1",
             "subject": [subject("checkpoint", &CHECKPOINT), subject("records", records)],
-            "predicateType": "urn:evl:bundle:v1",
+            "predicateType": "urn:evl:bundle:v2",
             "predicate": {
                 "baseline": "v2", "origin": origin, "signer": public_key(),
                 "scores_only": false, "other_attempts": 0, "superseded": false,

@@ -42,7 +42,7 @@ fn cosign_accepts_the_statement_for_each_member() {
     user.write("other.pem", user.colleague("other").ok(&["key", "show", "--pem"]).stdout);
     let accepts = |key, member| {
         let command = "verify-blob-attestation --insecure-ignore-tlog --new-bundle-format=false \
-            --type urn:evl:bundle:v1 --signature statement.dsse.json --key";
+            --type urn:evl:bundle:v2 --signature statement.dsse.json --key";
         let arguments: Vec<_> = command.split_whitespace().chain([key, member]).collect();
         Output::from(user.program("cosign", &arguments).output().expect("cosign"))
     };
