@@ -92,7 +92,9 @@ impl Minio {
 
     /// Whether `text` is in any version of any object, as the server's own files show.
     pub fn holds(&self, text: &str) -> bool {
-        let files = files_under(self.folder.path().join("data/team"));
+        let mut files = files_under(self.folder.path().join("data/team"));
+        // MinIO may leave this copy behind when a client dies in a PUT. It is no object, and no request reaches it.
+        files.retain(|file| !file.ends_with("xl.meta.bkp"));
         files.iter().filter_map(|file| std::fs::read(file).ok()).any(|bytes| holds(&bytes, text))
     }
 
