@@ -5,16 +5,12 @@ use crate::error::{Error, Result};
 use crate::evidence::Baseline;
 use crate::proof::Kind;
 use crate::verify::{BaselineRecord, BaselineWording, StoredBaseline};
-use std::collections::HashMap;
 
 impl Ledger {
     pub(crate) fn baselines(&self) -> Result<Vec<StoredBaseline>> {
         let mut baselines = self.baselines_without_run_names()?;
-        if !baselines.is_empty() {
-            let names: HashMap<_, _> = self.runs()?.into_iter().map(|run| (run.id, run.opening.name)).collect();
-            for stored in &mut baselines {
-                stored.name_runs(|id| names.get(&id).cloned());
-            }
+        for stored in &mut baselines {
+            self.name_runs_of(stored)?;
         }
         Ok(baselines)
     }
@@ -34,12 +30,19 @@ impl Ledger {
     /// The first baseline to take the name.
     pub(crate) fn baseline(&self, name: &str) -> Result<Option<StoredBaseline>> {
         let mut found = self.baselines_without_run_names()?.into_iter().find(|stored| stored.baseline.name == name);
-        for run in found.iter_mut().flat_map(|stored| &mut stored.baseline.runs) {
-            if let Some(stored) = self.run(run.id)? {
-                run.name = stored.opening.name;
-            }
+        if let Some(stored) = &mut found {
+            self.name_runs_of(stored)?;
         }
         Ok(found)
+    }
+
+    fn name_runs_of(&self, stored: &mut StoredBaseline) -> Result<()> {
+        for frozen in &mut stored.baseline.runs {
+            if let Some(run) = self.run(frozen.id)? {
+                frozen.name = run.opening.name;
+            }
+        }
+        Ok(())
     }
 
     /// The name of the baseline that corrects this one.

@@ -42,11 +42,7 @@ impl Writer {
         let mut plans = Vec::new();
         self.commit_with(|view| {
             plans = view.ledger.plan_erasure(selection)?;
-            let mut drafts = erasure_drafts(view.ledger, &plans)?;
-            if !drafts.is_empty() {
-                drafts.push(reason.clone());
-            }
-            Ok(drafts.into())
+            Ok(erasures_with_reason(view.ledger, &plans, &reason)?.into())
         })?;
         self.carry_out_erasures()?;
         Ok(plans)
@@ -66,11 +62,7 @@ impl Writer {
                 (now, held) = view.ledger.plan_expiry(expired)?;
                 is_done = now.len() < RECORDS_MAX;
                 now.truncate(RECORDS_MAX - 1);
-                let mut drafts = erasure_drafts(view.ledger, &now)?;
-                if !drafts.is_empty() {
-                    drafts.push(reason.clone());
-                }
-                Ok(drafts.into())
+                Ok(erasures_with_reason(view.ledger, &now, &reason)?.into())
             })?;
             self.carry_out_erasures()?;
             plans.extend(now);
@@ -99,6 +91,15 @@ impl Writer {
         }
         Ok(())
     }
+}
+
+/// Nothing at all if `plans` take nothing.
+fn erasures_with_reason(ledger: &Ledger, plans: &[Erased], reason: &Draft) -> Result<Vec<Draft>> {
+    let mut drafts = erasure_drafts(ledger, plans)?;
+    if !drafts.is_empty() {
+        drafts.push(reason.clone());
+    }
+    Ok(drafts)
 }
 
 /// The records that list what `plans` take. They go into one commit, so that a crash leaves all of them or none.

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::evidence::{Fingerprint, Input};
 use crate::proof::{Commit, Entry, Kind, RunId};
 use crate::verify::Opening;
+use std::collections::HashSet;
 
 /// How many runs' openings are fetched together.
 const BATCH_COMMITS: usize = 64;
@@ -22,6 +23,10 @@ fn opens_a_run(commit: &Commit) -> bool {
 impl Ledger {
     pub(crate) fn runs(&self) -> Result<Vec<StoredRun<'_>>> {
         Ok(self.openings_from(0)?.into_iter().map(|opening| StoredRun::new(self, opening)).collect())
+    }
+
+    pub(crate) fn closed_runs(&self) -> Result<HashSet<RunId>> {
+        Ok(self.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().filter_map(|close| close.run).collect())
     }
 
     /// Those of every run, from the commit that starts at `first`.

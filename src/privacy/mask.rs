@@ -2,15 +2,14 @@
 
 use super::echoes::{ECHO_BYTES_MIN, Echoes};
 use super::spread::{joined_texts, merged, remove_spread};
+use super::vocabulary::VOCABULARY;
 use crate::dialect::payloads;
 use crate::error::{Error, Result};
-use crate::evidence::{Event, MASKED, REDACTED, json};
+use crate::evidence::{MASKED, REDACTED, json};
 use regex::Regex;
 use serde_json::{Map, Value};
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 /// Words of events that their schema does not list.
 const ROLES_AND_ENDINGS: [&str; 7] = ["system", "user", "assistant", "tool", "stop", "length", "max_tokens"];
@@ -268,27 +267,5 @@ fn whole_json(text: &str) -> Option<Value> {
 
 /// Whether it is a key or a fixed value of events. Such a word tells nothing, and masking it would change their sense.
 fn is_word_of_format(text: &str) -> bool {
-    static WORDS: LazyLock<HashSet<String>> = LazyLock::new(|| {
-        let mut words = HashSet::from(ROLES_AND_ENDINGS.map(String::from));
-        add_words(schemars::schema_for!(Event).as_value(), &mut words);
-        words
-    });
-    WORDS.contains(text)
-}
-
-fn add_words(schema: &Value, words: &mut HashSet<String>) {
-    if let Some(properties) = schema["properties"].as_object() {
-        words.extend(properties.keys().cloned());
-    }
-    if let Some(constant) = schema["const"].as_str() {
-        words.insert(constant.into());
-    }
-    let parts: Vec<_> = match schema {
-        Value::Object(members) => members.values().collect(),
-        Value::Array(items) => items.iter().collect(),
-        _ => Vec::new(),
-    };
-    for part in parts {
-        add_words(part, words);
-    }
+    ROLES_AND_ENDINGS.contains(&text) || VOCABULARY.keys.contains(text) || VOCABULARY.constants.contains(text)
 }

@@ -8,6 +8,7 @@ mod seal;
 mod secrets;
 mod spellings;
 mod spread;
+mod vocabulary;
 
 pub use echoes::Echoes;
 pub use mask::{Mask, Repeats};

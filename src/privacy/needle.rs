@@ -1,8 +1,9 @@
 //! Finds a piece of text in stored bytes, whatever its letter case and however JSON or a URL has escaped it.
 
 use super::spellings::{Sieve, compile, pattern_for};
+use super::vocabulary::VOCABULARY;
 use crate::error::{Error, Result};
-use crate::evidence::{Event, MASKED};
+use crate::evidence::MASKED;
 use regex::bytes::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -70,7 +71,6 @@ impl Needle {
 /// Kind and Case are surnames, and also keys of every event.
 fn lies_in_an_events_own_word(bytes: &[u8], place: Range<usize>) -> bool {
     const WORD_BYTES_MAX: usize = 32;
-    static SCHEMA: LazyLock<String> = LazyLock::new(|| schemars::schema_for!(Event).as_value().to_string());
     let is_letter = |byte: &&u8| byte.is_ascii_lowercase() || **byte == b'_';
     let start = place.start - bytes[..place.start].iter().rev().take(WORD_BYTES_MAX).take_while(is_letter).count();
     let end = place.start + bytes[place.start..].iter().take(WORD_BYTES_MAX).take_while(is_letter).count();
@@ -82,9 +82,9 @@ fn lies_in_an_events_own_word(bytes: &[u8], place: Range<usize>) -> bool {
     }
     let word = String::from_utf8_lossy(&bytes[start..end]);
     if after.starts_with(b":") {
-        return SCHEMA.contains(&format!("\"{word}\":{{"));
+        return VOCABULARY.keys.contains(&*word);
     }
-    before.trim_ascii_end().ends_with(b"\"kind\":") && SCHEMA.contains(&format!("\"const\":\"{word}\""))
+    before.trim_ascii_end().ends_with(b"\"kind\":") && VOCABULARY.constants.contains(&*word)
 }
 
 /// Only ASCII letters and digits count, as many scripts put no space between words.

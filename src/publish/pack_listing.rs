@@ -3,7 +3,7 @@
 use super::related::publishes_scores;
 use crate::audit::Tally;
 use crate::error::Result;
-use crate::evidence::{Run, Setting};
+use crate::evidence::{Run, json};
 use crate::ledger::{Key, Ledger, Narrator, StoredRun, Told, now, unless_damaged};
 use crate::privacy::Policy;
 use crate::proof::{Commit, Entry, Kind, PublicKey, RunId};
@@ -12,7 +12,7 @@ use crate::verify::{
     TaskScore,
 };
 use std::collections::hash_map::Entry as Slot;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub struct Listing {
     pub pack: AuditPack,
@@ -37,7 +37,7 @@ pub fn list(ledger: &Ledger, period: Period, signer: &PublicKey) -> Result<Listi
     let mut lister = Lister::new(ledger, &stored)?;
     let mut listed = lister.records(period)?;
     let holds = holds_in_force(listed.values());
-    let closed: HashSet<_> = ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|close| close.run).collect();
+    let closed = ledger.closed_runs()?;
     let mut runs = Vec::new();
     let mut overdue = Vec::new();
     for (run, retention) in stored.iter().zip(ledger.retention(&stored, made)?) {
@@ -47,7 +47,7 @@ pub fn list(ledger: &Ledger, period: Period, signer: &PublicKey) -> Result<Listi
         if let Some(opening) = listed.remove(&run.entry.index) {
             let policy = lister.policy(run.policy_index()?)?.name.clone();
             let results = lister.results(run)?;
-            runs.push(PackedRun { opening, policy, closed: closed.contains(&Some(run.id)), retention, results });
+            runs.push(PackedRun { opening, policy, closed: closed.contains(&run.id), retention, results });
         }
     }
     let records = listed.into_values().filter(|record| period.contains(record.time)).collect();
@@ -213,7 +213,5 @@ fn models(run: &Run) -> Vec<Option<String>> {
     if models.is_empty() {
         models = run.model_settings("served");
     }
-    let name =
-        |model: &Setting| model.known().map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
-    models.iter().map(name).collect()
+    models.iter().map(|model| model.known().map(|value| json::text(value).into_owned())).collect()
 }

@@ -3,7 +3,7 @@
 use crate::audit::{self, Pairing, Tally};
 use crate::error::Result;
 use crate::evidence::{Absence, Digest, Layer, Run, Setting};
-use crate::ledger::{Key, Ledger, StoredRun};
+use crate::ledger::{Ledger, StoredRun};
 use crate::privacy::Policy;
 use crate::proof::{Kind, RunId};
 use crate::verify::{RelatedRun, RunState, TaskScore};
@@ -45,9 +45,9 @@ pub fn related_runs(ledger: &Ledger, own_ids: &[RunId]) -> Result<Related> {
         own.push(Own { tally: Tally::of(&run), models: models(&run), run });
     }
     related.other_attempts = ledger.other_attempts(own.iter().map(|own| &own.run), own_ids)?.len();
-    let closed: BTreeSet<_> = ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|own| own.run).collect();
+    let closed = ledger.closed_runs()?;
     for stored in &others {
-        match relation(stored, closed.contains(&Some(stored.id)), &own)? {
+        match relation(stored, closed.contains(&stored.id), &own)? {
             Relation::None => {}
             Relation::Unreadable => related.unreadable += 1,
             Relation::Related(run) => related.runs.push(run),

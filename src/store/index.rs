@@ -11,10 +11,8 @@ const NAMES_FILE: &str = "names";
 
 /// Removes the look-up numbers of the runs' names from the index in `folder`, whichever machine wrote them.
 pub fn forget_names(folder: &Path) -> std::io::Result<()> {
-    match std::fs::remove_file(folder.join(NAMES_FILE)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome,
-    }
+    super::disk::found(std::fs::remove_file(folder.join(NAMES_FILE)))?;
+    Ok(())
 }
 
 pub struct Index {

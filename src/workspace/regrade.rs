@@ -78,11 +78,12 @@ impl Workspace {
             return Err(Error::unestablished(format!("the outputs of {run} cannot be read"))
                 .hint(format!("evl check {}", quoted(run))));
         }
-        let manifest = without_erased_cases(&old);
+        let inherited = old.erasure_to_inherit();
+        let shortened = if inherited.is_some() { Some(without_erased_cases(&old)) } else { None };
         let mut regraded = Regraded {
             original: resolved.source(),
-            manifest: &manifest,
-            inherited: old.erasure_to_inherit(),
+            manifest: shortened.as_ref().unwrap_or(&old.manifest),
+            inherited,
             graders: Default::default(),
             is_same_evaluator: false,
         };

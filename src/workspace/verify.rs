@@ -4,7 +4,7 @@ use super::{Session, Workspace};
 use crate::error::{At, Error, Result};
 use crate::evidence::{Digest, RunOrigin};
 use crate::import::{self, HarnessRun, read_text};
-use crate::ledger::{Against, Doubt, Key, Ledger, SourceFiles, StoredRun, check_ledger};
+use crate::ledger::{Against, Doubt, Ledger, SourceFiles, StoredRun, check_ledger};
 use crate::proof::{Checkpoint, Kind, PublicKey, Receipt};
 use crate::publish::{OnDisk, is_bundle, is_pack, pack_page};
 use crate::store::Location;
@@ -253,11 +253,10 @@ struct SourcedRun<'a> {
 
 impl<'a> Sources<'a> {
     fn of(ledger: &'a Ledger) -> Result<Self> {
-        let closed: BTreeSet<_> =
-            ledger.entries(Key::Kind(Kind::CLOSE), &|_| true)?.iter().map(|own| own.run).collect();
+        let closed = ledger.closed_runs()?;
         let mut runs = Vec::new();
         for run in ledger.runs()? {
-            runs.push(SourcedRun { files: run.sources()?, is_closed: closed.contains(&Some(run.id)), run });
+            runs.push(SourcedRun { files: run.sources()?, is_closed: closed.contains(&run.id), run });
         }
         Ok(Self(runs))
     }

@@ -179,7 +179,7 @@ fn encrypted_runs_open_only_with_the_identity() {
 }
 
 /// The owner of the ledger in `fixtures/format-1-writable`.
-fn owner() -> User {
+pub fn owner() -> User {
     let user = User::new();
     copy_tree(fixture("format-1-writable"), user.path(""));
     std::fs::rename(user.path("ledger"), user.path(".evl")).unwrap();

@@ -33,9 +33,7 @@ fn it_verifies_and_decrypts_format_1() {
 #[test]
 #[ignore = "needs age, and Python with cbor2, cryptography and zstandard"]
 fn it_verifies_and_decrypts_format_2_after_format_1() {
-    let user = User::new();
-    copy_tree(fixture("format-1-writable"), user.path(""));
-    std::fs::rename(user.path("ledger"), user.path(".evl")).unwrap();
+    let user = crate::format_1::owner();
     let examples: String = (0..600).map(|at| format!("{at} + 1 = {}. ", at + 1)).collect();
     user.append(&run_of("shots", "m", &[1.0; 4]).replace("question", &examples));
     user.edited("lm-eval/base", "lm", "8 - 2 = 6.", &examples);
